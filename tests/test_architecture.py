@@ -353,7 +353,7 @@ def sentence_readers(sources):
 
 def test_sentences_are_made_only_where_they_are_written(sources):
     assert sentence_makers(sources) == []
-    assert sentence_makers(planted("from bot.present.reasons import sentence as say", "bot/pipeline.py"))
+    assert sentence_makers(planted("from bot.present.reasons import sentence as say", "bot/pipeline/proofs.py"))
     assert sentence_makers(planted("text = reasons.sentence(hold)"))
 
 

@@ -18,7 +18,7 @@ def command(options: Options, output_format: str) -> None:
     """Make every proposed edit in the working tree. Commits nothing."""
     from bot.commands.planning import show_plan
     from bot.model.plan.decision import resizes_of
-    from bot.pipeline import build_plan
+    from bot.pipeline import Needs, build_plan
     from bot.present.reasons import sentence
     from bot.present.terminal.plan import PlanStep, after_apply
     from bot.sizing.shared.values import changing_together
@@ -28,7 +28,7 @@ def command(options: Options, output_format: str) -> None:
         if workspace.failures:  # a cut that was rolled back would be made again
             raise SourceError(f"{sentence(workspace.failures[0])} Nothing was written. To do without, unset the token.")
         with workspace.repository(options, progress) as repository:
-            plan = build_plan(workspace, repository, options, progress)
+            plan = build_plan(workspace, repository, options, progress, Needs(all_files=output_format == "json"))
             resizes = resizes_of(plan.decisions.values())
             # As one change, because several workloads may share a file.
             change = repository.edit(plan.located, [resizes])[0] if resizes else None

@@ -1,6 +1,6 @@
 import difflib
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -8,6 +8,10 @@ from bot.commands.options import format_option, shared_options
 from bot.commands.output import report_problems, show, show_json
 from bot.config.options import Options
 from bot.model.errors import InputError, SourceError
+
+if TYPE_CHECKING:
+    from bot.model.cluster.snapshot import Snapshot
+    from bot.model.workload import WorkloadId
 
 
 @click.command("explain")
@@ -17,17 +21,18 @@ from bot.model.errors import InputError, SourceError
 def command(options: Options, name: str, output_format: str) -> None:
     """Show one workload's data, source, rules, guards and pull request."""
     from bot.commands.planning import context_of, plan_for
+    from bot.pipeline import Needs
     from bot.present.reasons import distinct_sentences
     from bot.present.terminal.document import plan_document
     from bot.present.terminal.explain import explanation
 
     if name.count("/") != 1:
         raise InputError(f"{name!r} is not NAMESPACE/NAME. Write it like shop/checkout.")
-    plan = plan_for(options, "changes", lambda located, _: [one for one in located.locations if str(one) == name])
+    plan = plan_for(options, Needs(question=lambda snapshots: [one for one in _live(snapshots) if str(one) == name]))
     failures = distinct_sentences(plan.failures)
     matches = [decision for decision in plan.decisions.values() if str(decision.id) == name]  # of any kind or cluster
     if not matches:
-        _refuse(name, [str(workload) for workload in plan.located.locations], failures)
+        _refuse(name, list(map(str, _live(plan.snapshots.values()))), failures)
     parts = []
     for decision in matches:
         together = next((workloads for workloads in plan.changes if decision.id in workloads), ())
@@ -39,6 +44,10 @@ def command(options: Options, name: str, output_format: str) -> None:
     else:
         show("\n\n".join(parts))
     report_problems(distinct_sentences(plan.notes), failures)
+
+
+def _live(snapshots: Iterable["Snapshot"]) -> list["WorkloadId"]:
+    return [workload.id for snapshot in snapshots for workload in snapshot.workloads]
 
 
 def _refuse(name: str, known: Sequence[str], failures: Sequence[str]) -> NoReturn:

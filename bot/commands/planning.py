@@ -9,7 +9,7 @@ from bot.model.cluster.snapshot import Container, Workload
 from bot.model.progress import Progress
 from bot.model.reasons import Reason
 from bot.observe.metrics.spot_checks import spot_checks
-from bot.pipeline import Afresh, Plan, Question, build_plan
+from bot.pipeline import Needs, Plan, build_plan
 from bot.present.changes import diff
 from bot.present.pull_request.text import BodyDetails
 from bot.present.reasons import distinct_sentences
@@ -18,26 +18,15 @@ from bot.present.terminal.plan import PlanStep, heading, plan_markdown, plan_pag
 from bot.workspace import Workspace, on_checkout
 
 
-def plan_on(
-    workspace: Workspace,
-    options: Options,
-    progress: Progress,
-    *,
-    prove: bool = True,
-    afresh: Afresh = "changes",
-    question: Question | None = None,
-    all_usage: bool = False,
-) -> Plan:
+def plan_on(workspace: Workspace, options: Options, progress: Progress, needs: Needs) -> Plan:
     with workspace.repository(options, progress) as repository:
-        return build_plan(
-            workspace, repository, options, progress, prove=prove, afresh=afresh, question=question, all_usage=all_usage
-        )
+        return build_plan(workspace, repository, options, progress, needs)
 
 
-def plan_for(options: Options, afresh: Afresh = "nothing", question: Question | None = None) -> Plan:
+def plan_for(options: Options, needs: Needs) -> Plan:
     """The plan for the working tree."""
     with progress_bars() as progress, on_checkout(options) as workspace:
-        return plan_on(workspace, options, progress, afresh=afresh, question=question)
+        return plan_on(workspace, options, progress, needs)
 
 
 def context_of(plan: Plan, cluster: str) -> BodyDetails:

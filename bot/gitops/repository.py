@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,11 +13,11 @@ from bot.gitops.edit.comments import comments_on
 from bot.gitops.edit.editor import BlockHold, Editor, ProvedEdits
 from bot.gitops.edit.trials import BlockResizes
 from bot.gitops.holds import HoldError
-from bot.gitops.locate.located import Located, locate, with_traces
+from bot.gitops.locate.located import Located, locate
 from bot.gitops.locate.match import WorkloadMatch
+from bot.gitops.locate.question import with_traces
 from bot.gitops.locate.trace import Tracer
 from bot.gitops.locate.tracking import Branches, check_destinations
-from bot.gitops.render.kustomize import forced_namespace
 from bot.gitops.render.objects import VALUES
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import BlockId, Chart, Folder, Kustomization, Root, describe
@@ -80,37 +80,38 @@ class Repository:
 
     def prepare(self) -> None:
         """All that can be done before the clusters are read."""
-        if self._prepared:
-            return
-        self._prepared = True
-        self._catalog.discover()
-        catalog = self._catalog
-        if any(self._configured.values()):
-            roots = [root for paths in self._configured.values() for path in paths for root in catalog.within(path)]
-        else:
-            roots = [root for root in catalog.roots if not root.via]
-        # Which charts are needed, and under what release names, only the clusters can tell.
-        early = [root for root in roots if not isinstance(catalog.roots[root], Chart)]
-        self._renderer.in_parallel("Rendering", early, self._render_early)
-        _ = catalog.broken  # parse the loose manifests now, and once for all copies of the catalog
-
-    def _render_early(self, root: Root) -> None:
-        """Unless it would have to be rendered again for each cluster, or may be for a namespace that none has."""
-        recipe = self._known.recipe(root)
-        if not self._renderer.asks_cluster(recipe) and not forced_namespace(self._renderer.tree, recipe):
-            self._known.output(root)
+        if not self._prepared:
+            self._prepared = True
+            self._catalog.discover_manifests()
+            _ = self._catalog.broken  # parse the loose manifests now, and once for all copies of the catalog
 
     def locate(self, snapshots: Sequence[Snapshot]) -> Located:
         return with_traces(self.match(snapshots))
 
-    def match(self, snapshots: Sequence[Snapshot], earlier: Located | None = None) -> Located:
-        """As `locate`, with nothing traced.
+    def match(
+        self, snapshots: Sequence[Snapshot], asked: Collection[WorkloadId] | None = None, earlier: Located | None = None
+    ) -> Located:
+        """As `locate`, with nothing traced. Of all workloads, or at least of the asked ones.
 
         With `earlier`, a result for another version of the tree, what has changed since then moves no match.
         """
         self.prepare()
         origins = earlier.origins if earlier else {}
-        return locate(self._catalog, self._tracer, snapshots, self._configured, self._branches, origins)
+        live = (workload.id for snapshot in snapshots for workload in snapshot.workloads)
+        among = set(live if asked is None else asked)
+        while True:
+            located = locate(self._catalog, self._tracer, snapshots, self._configured, self._branches, origins, among)
+            if not located.missed:
+                return located
+            among |= located.missed
+
+    def trace(self, located: Located, snapshots: Sequence[Snapshot], asked: Collection[WorkloadId]) -> Located:
+        """The asked workloads, and all that may share a value with them. Those that were left out are matched first."""
+        missed = located.left_out.intersection(asked)
+        while True:
+            located = with_traces(self.match(snapshots, {*located.locations, *missed}) if missed else located, asked)
+            if not (missed := located.missed):
+                return located
 
     def numbers(self, located: Located, workloads: Iterable[WorkloadId] | None = None) -> Resizes:
         """What Git declares for each live container that was matched to a root, even if the cluster differs."""
@@ -148,27 +149,27 @@ class Repository:
                 for alike in _on_one_default(located, wanted[index]):
                     proved = editor.with_default_set_once(by_block[index], proved, alike)
                 results[index] = self._change(located, wanted[index], proved)
-            if key := located.traces.edit_key(by_block[index]):
-                outcome = outcome_of(results[index])
-                # A render may refuse one number and take another.
-                is_for_any_numbers = not isinstance(outcome, Hold) or outcome.code != Code.PROOF_FAILED
-                self._store.entry(key).put("outcome", (outcome, None if is_for_any_numbers else dict(wanted[index])))
+            self._remember(located, wanted[index], outcome_of(results[index]))
         return [results[index] for index in range(len(wanted))]
 
-    def recall(self, located: Located, item: Resizes) -> ProvableEdit | Hold | None:
-        """How an edit of the same fields fared in an earlier run, if nothing that it rests on has changed since."""
-        key = self._edit_key(located, item)
-        outcome, numbers = self._store.entry(key).facts.get("outcome", (None, None)) if key else (None, None)
-        return outcome if numbers in (None, item) else None
+    def _remember(self, located: Located, item: Resizes, outcome: ProvableEdit | Hold) -> None:
+        if key := self._edit_key(located, item):
+            # A render may refuse one number and take another.
+            is_for_any_numbers = not isinstance(outcome, Hold) or outcome.code != Code.PROOF_FAILED
+            self._store.entry(key).put("outcome", (outcome, None if is_for_any_numbers else dict(item)))
+        if key := self._edit_key(located, item, by_layout=True):
+            self._store.entry(key).put("passed", None if isinstance(outcome, Hold) else outcome)
 
-    def recall_joined(self, located: Located, item: Resizes, prove: Callable[[], Change | Hold]) -> ProvableEdit | Hold:
-        """For an item whose parts are each known to pass. Only a pass is kept."""
-        if not (key := self._edit_key(located, item, by_layout=True)):
-            return outcome_of(prove())
-        outcome: ProvableEdit | Hold = self._store.entry(key).facts.get("joined") or outcome_of(prove())
-        if isinstance(outcome, ProvableEdit):
-            self._store.entry(key).put("joined", outcome)
-        return outcome
+    def recall(self, located: Located, item: Resizes) -> ProvableEdit | Hold | None:
+        """How an edit of the same fields fared in an earlier run, if nothing that it rests on has changed since.
+
+        A pass also outlives a change of other settings, as what is pushed is proved again. A hold does not.
+        """
+        key, wider = self._edit_key(located, item), self._edit_key(located, item, by_layout=True)
+        if key and (known := self._store.entry(key).facts.get("outcome")):
+            outcome, numbers = known
+            return outcome if numbers in (None, item) else None
+        return self._store.entry(wider).facts.get("passed") if wider else None
 
     def recall_collision(
         self, located: Located, items: Sequence[Resizes], files: Iterable[str], collide: Callable[[], bool]

@@ -1,10 +1,12 @@
 """Get the snapshots that a command works on: from files, or from live clusters."""
 
 import functools
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from bot.config.options import Options
 from bot.config.resolve import policy_for
@@ -19,6 +21,9 @@ from bot.observe.notes import notes_on
 from bot.observe.shards import checked_scope, combined, narrowed
 from bot.observe.workers import in_parallel, share_one_heap
 
+if TYPE_CHECKING:
+    from bot.observe.live import Observation
+
 CLUSTERS_AT_ONCE = 4
 
 
@@ -30,27 +35,23 @@ class Reading:
     notes: tuple[Reason, ...]
 
 
-WithUsage = Callable[[frozenset[WorkloadId]], Reading]
-"""Reads those workloads' usage. Any other may come back with a `failure` in place of its usage."""
+class Sources(Protocol):
+    """Each method raises SourceError if no cluster could be read at all."""
+
+    def objects(self) -> Reading:
+        """It may lack all usage."""
+
+    def with_usage(self, asked: frozenset[WorkloadId] | None = None) -> Reading:
+        """With `asked`, any other workload may come back with a `failure` in place of its usage."""
+
+
+def open_sources(options: Options, config: Config, progress: Progress) -> Sources:
+    """Live clusters are listed in the background from here on."""
+    return _SnapshotFiles(options) if options.snapshots else _LiveSources(options, config, progress)
 
 
 def read_sources(options: Options, config: Config, progress: Progress) -> Reading:
-    """Raises SourceError if no cluster could be read at all."""
-    scope = checked_scope(options.namespaces)
-    if options.snapshots:
-        loaded = [_load(path) for path in dict.fromkeys(options.snapshots)]
-        snapshots = [narrowed(snapshot, scope) for snapshot in combined(loaded)]
-        return _reading(options.at or max(snapshot.at for snapshot in snapshots), snapshots, narrowed_to=scope)
-    return _LiveSources(options, config, progress).with_usage()
-
-
-def read_objects_first(options: Options, config: Config, progress: Progress) -> tuple[Reading, WithUsage]:
-    """For a command that can tell whose usage it needs only once it has seen the clusters' objects."""
-    if options.snapshots:
-        reading = read_sources(options, config, progress)
-        return reading, lambda _: reading
-    sources = _LiveSources(options, config, progress)
-    return sources.objects(), sources.with_usage
+    return open_sources(options, config, progress).with_usage()
 
 
 def chosen_clusters(options: Options, config: Config) -> Mapping[str | None, ClusterConfig]:
@@ -90,26 +91,46 @@ def _refuse_one_store_for_two(clusters: Mapping[str | None, ClusterConfig]) -> N
                 )
 
 
-class _LiveSources:
-    """Each cluster is listed once, when it is first needed."""
+class _SnapshotFiles:
+    def __init__(self, options: Options) -> None:
+        scope = checked_scope(options.namespaces)
+        loaded = [_load(path) for path in dict.fromkeys(options.snapshots)]
+        snapshots = [narrowed(snapshot, scope) for snapshot in combined(loaded)]
+        self._reading = _reading(options.at or max(snapshot.at for snapshot in snapshots), snapshots, narrowed_to=scope)
 
+    def objects(self) -> Reading:
+        return self._reading
+
+    def with_usage(self, asked: frozenset[WorkloadId] | None = None) -> Reading:
+        return self._reading
+
+
+class _LiveSources:
     def __init__(self, options: Options, config: Config, progress: Progress) -> None:
         from bot.observe.live import LiveCluster, Observation  # the clients are slow to import
 
         share_one_heap()
         scope, clusters = checked_scope(options.namespaces), chosen_clusters(options, config)
         self._now, self._names, self._progress = options.at or int(time.time()), list(clusters), progress
-        self._earlier, self._notes = _histories(options.history)
 
         def health_checks(workload: Workload, snapshot: Snapshot) -> tuple[HealthCheck, ...]:
             return policy_for(config, workload, snapshot).health if any(rule.health for rule in config.rules) else ()
 
+        @functools.cache
         def observe(name: str | None) -> Observation:
             return Observation(
                 LiveCluster(name, clusters[name], options.kubeconfig, scope, self._now, config.window, health_checks)
             )
 
-        self._observation = functools.cache(observe)
+        self._observe, self._starting = observe, threading.Lock()
+        for name in self._names[:CLUSTERS_AT_ONCE]:
+            observe(name)
+        self._earlier, self._notes = _histories(options.history)
+
+    def _observation(self, name: str | None) -> "Observation":
+        """Each cluster is listed once, whichever thread asks first."""
+        with self._starting:
+            return self._observe(name)
 
     def objects(self) -> Reading:
         return self._of_each_cluster(lambda name: self._observation(name).objects())

@@ -19,7 +19,7 @@ from bot.sizing.shared.defaults import with_common_numbers
 from bot.sizing.shared.readers import STAYS, SharedReading
 from bot.sizing.shared.values import shared_values
 from bot.sizing.solve import Answer, FieldId, Solution, blocks_of, solve
-from bot.sizing.thresholds import worth_a_restart
+from bot.sizing.thresholds import strength, worth_a_restart
 
 
 def decide(fleet: Sequence[WorkloadFacts], guards: Sequence[Guard] = GUARDS) -> list[Decision]:
@@ -39,6 +39,13 @@ def decide(fleet: Sequence[WorkloadFacts], guards: Sequence[Guard] = GUARDS) -> 
     decisions = [decision for group in sorted(groups, key=_Group.priority) for decision in group.decide(claimed)]
     snapshots = {facts.snapshot.cluster: facts.snapshot for facts in fleet}
     return with_common_numbers(sorted(decisions, key=lambda decision: decision.id), snapshots)
+
+
+def is_due(facts: WorkloadFacts) -> bool:
+    """Whether it could start a change, by itself or of a value that it shares with workloads of more replicas."""
+    alone = solve_alone(facts, GUARDS)
+    strengths = (strength(answer.facts, answer.pair, answer.cures, pods_restart=True) for answer in alone.guarded)
+    return alone.may_change and max(strengths, default=0) >= 1
 
 
 class _Group:

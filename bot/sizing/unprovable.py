@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from bot.model.plan.decision import Decision
-from bot.model.plan.location import Change, Resizes
+from bot.model.plan.location import Resizes
 from bot.model.reasons import Hold
 from bot.model.resources import Field
 from bot.sizing.links import linked
 from bot.sizing.solve import FieldId
 
-Prove = Callable[[Iterable[Resizes]], list[Change | Hold]]
+Prove = Callable[[Iterable[Resizes]], Sequence[object]]
+"""One result for each: a `Hold` where it fails."""
 
 
 def unprovable_fields(failed: Sequence[Sequence[Decision]], prove: Prove) -> dict[FieldId, Hold]:
@@ -26,8 +27,8 @@ def unprovable_fields(failed: Sequence[Sequence[Decision]], prove: Prove) -> dic
     return unprovable
 
 
-def _never_proved(results: Mapping[frozenset[FieldId], Change | Hold]) -> dict[FieldId, Hold]:
-    proved = {key for part, result in results.items() if isinstance(result, Change) for key in part}
+def _never_proved(results: Mapping[frozenset[FieldId], object]) -> dict[FieldId, Hold]:
+    proved = {key for part, result in results.items() if not isinstance(result, Hold) for key in part}
     holds = {key: result for part, result in results.items() if isinstance(result, Hold) for key in part}
     return {key: hold for key, hold in holds.items() if key not in proved} if proved else {}
 

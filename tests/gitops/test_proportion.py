@@ -17,6 +17,7 @@ from bot.model.reasons import QUOTED, Code, Hold
 from bot.model.resources import Field
 from bot.model.workload import ContainerId
 from bot.observe.snapshot_file import dump_snapshot
+from bot.pipeline import Needs, proofs
 from bot.sizing.decide import decide
 from bot.workspace import Checkout, Workspace
 from tests.builders import container, snapshot, usage, workload
@@ -32,12 +33,13 @@ def plan(repo, tmp_path):
         files = overlays(deployment(name), "namespace: shop\n", "namespace: staging\n")
         repo.write({f"{name}/{path}": text for path, text in files.items()})
 
-    def build(cpu="100m", namespace=None, **more):
-        workloads = (workload(container(LIVE, usage(cpu, name=name)), name=name) for name in NAMES)
+    def build(cpu="100m", namespace=None, usages=None, **more):
+        used = {name: usage(*(usages or {}).get(name, [cpu]), name=name) for name in NAMES}
+        workloads = (workload(container(LIVE, used[name]), name=name) for name in NAMES)
         (tmp_path / "snapshot").write_bytes(dump_snapshot(snapshot(*workloads, namespace=namespace)))
         workspace = Workspace(Checkout(repo.folder, ORIGIN, "main", None, None), Config())
         options = Options(repo=repo.folder, snapshots=(tmp_path / "snapshot",), offline=True)
-        return plan_on(workspace, options, no_progress, **more)
+        return plan_on(workspace, options, no_progress, Needs(**more))
 
     return build
 
@@ -61,8 +63,16 @@ def test_a_routine_plan_renders_nothing_though_the_numbers_drift_and_a_push_is_p
 
 def test_a_question_traces_and_proves_only_its_own_root(plan, renders):
     narrow = plan(question=lambda *_: [live("web").id])
-    assert renders.count("api/prod") == 1
+    assert "api/prod" not in renders
     assert answers(narrow) == {"web": answers(plan())["web"]}
+
+
+def test_a_workload_with_no_change_due_is_traced_only_for_output_that_names_its_files(plan, renders):
+    fitting = {"api": ("440m", "900Mi")}
+    lean = answers(plan(usages=fitting, all_files=False))
+    assert (renders.count("api/prod"), renders.count("web/prod")) == (1, 3)
+    assert lean["api"] == ("right-sized", {}, ())
+    assert answers(plan(usages=fitting)) == lean | {"api": ("right-sized", {}, ("api/base/all.yaml",))}
 
 
 def test_a_question_counts_the_raises_that_come_before_its_own_in_a_quota(plan):
@@ -75,14 +85,15 @@ def test_a_question_counts_the_raises_that_come_before_its_own_in_a_quota(plan):
 def test_an_unprovable_field_is_decided_again_only_with_what_is_tied_to_it(plan, monkeypatch, namespace, again):
     api = live("api")
     pin = (ContainerId(api.id, api.containers[0].name), Field.CPU_REQUEST)
-    monkeypatch.setattr(pipeline, "unprovable_fields", lambda *_: {pin: Hold(Code.PROOF_FAILED, QUOTED, text="no")})
+    monkeypatch.setattr(proofs, "unprovable_fields", lambda *_: {pin: Hold(Code.PROOF_FAILED, QUOTED, text="no")})
     decided = []
 
     def counted(fleet):
         decided.append([facts.workload.id.name for facts in fleet])
         return decide(fleet)
 
-    monkeypatch.setattr(pipeline, "decide", counted)
+    for module in (pipeline, proofs):
+        monkeypatch.setattr(module, "decide", counted)
     result = plan("900m", namespace)
     assert decided == [["api", "web"], again]
     assert [one.resizes for one in result.decisions.values()] == [one.resizes for one in decide(result.facts)]

@@ -15,6 +15,7 @@ from bot.config.options import Options
 from bot.config.sections import Config
 from bot.model.progress import no_progress
 from bot.model.resources import Field
+from bot.pipeline import Needs
 from bot.present.pull_request.text import body
 from bot.workspace import Workspace, working_tree
 from tests.lab import DAY, END, HOUR, MIB, MINUTE, Container, Pod, Timeline, Workload, labelled, stacks
@@ -135,7 +136,7 @@ def plan_with(story):
     @functools.cache
     def plan(gap, prove=False):
         config = Config.model_validate({"clusters": {"lab": {"prometheus": {"selector": {"cluster": gap}}}}})
-        return plan_on(Workspace(working_tree(options), config), options, no_progress, prove=prove)
+        return plan_on(Workspace(working_tree(options), config), options, no_progress, Needs(proofs=prove))
 
     return plan
 

@@ -12,6 +12,7 @@ from bot.config.options import Options
 from bot.git import Git
 from bot.gitops.locate.located import Located
 from bot.gitops.locate.match import readable_blocks
+from bot.gitops.locate.reached import reached_by_change
 from bot.gitops.render.roots import BlockId
 from bot.gitops.repository import Repository
 from bot.gitops.tree import MAX_FILE_BYTES
@@ -23,7 +24,7 @@ from bot.model.progress import Progress
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.resources import Resources
 from bot.model.workload import ContainerId, WorkloadId
-from bot.pipeline import build_plan
+from bot.pipeline import Needs, build_plan
 from bot.present.reasons import distinct_sentences
 from bot.present.terminal.check import Comparison, Places
 from bot.sizing.judge import judge
@@ -38,17 +39,29 @@ Declarations = Mapping[ContainerId, Declared]
 
 
 class _Sides:
-    """The tree before the change and after it."""
+    """The tree before the change and after it, with the same workloads matched in both."""
 
+    base: Located
     head: Located
 
     def __init__(self, old: Repository, new: Repository) -> None:
         self._old, self._new = old, new
 
-    def changed(self, base: Located, snapshots: Sequence[Snapshot]) -> set[WorkloadId]:
+    def changed(self, snapshots: Sequence[Snapshot]) -> set[WorkloadId]:
         """Only those whose numbers change need a trace and a decision."""
-        self.head = self._new.match(snapshots, base)
-        return _changed(self._old.numbers(base), self._new.numbers(self.head))
+        unmatched = self._old.match(snapshots, ())
+        reached = reached_by_change(unmatched, self._new.match(snapshots, ()), snapshots)
+        if reached == set():  # one match must still show that this is the clusters' repository
+            fewest = sorted(unmatched.passed_over.values(), key=len)[:1]
+            reached = {min(workloads) for workloads in fewest} or None
+        self._match(snapshots, reached)
+        return _changed(self._old.numbers(self.base), self._new.numbers(self.head))
+
+    def _match(self, snapshots: Sequence[Snapshot], asked: Collection[WorkloadId] | None) -> None:
+        self.base = self._old.match(snapshots, asked)
+        self.head = self._new.match(snapshots, self.base.locations, self.base)
+        if self.head.left_out != self.base.left_out:
+            self._match(snapshots, self.head.locations)
 
 
 def compare(options: Options, ref: str, progress: Progress) -> Comparison:
@@ -63,23 +76,22 @@ def compare(options: Options, ref: str, progress: Progress) -> Comparison:
             head = replace(base, checkout=replace(base.checkout, tree=options.repo))
             with base.repository(options, progress) as old, head.repository(options, progress, beside=old) as new:
                 sides = _Sides(old, new)
-                plan = build_plan(base, old, options, progress, prove=False, question=sides.changed)
-                located, before, after = sides.head, old.numbers(plan.located), new.numbers(sides.head)
-                broken, untraced = _lost({key.workload for key in before.keys() - after.keys()}, plan.located, located)
-                unsure = list(_changes_of_unknown_reach(plan.located, located))
+                plan = build_plan(base, old, options, progress, Needs(proofs=False, question=sides.changed))
+                at_base, located = sides.base, sides.head
+                before, after = old.numbers(at_base), new.numbers(located)
+                broken, untraced = _lost({key.workload for key in before.keys() - after.keys()}, at_base, located)
+                unsure = list(_changes_of_unknown_reach(at_base, located))
                 changed = _changed(before, after)
                 declared = new.declared(located, changed)
                 unread: list[Reason] = []
                 if not broken and not unsure:
-                    unread = list(_unread_changes(git, commit, old_tree, old.declared(plan.located, changed), declared))
+                    unread = list(_unread_changes(git, commit, old_tree, old.declared(at_base, changed), declared))
                 if unread:  # such a line may feed a container whose numbers stay as they are
-                    unread = list(
-                        _unread_changes(git, commit, old_tree, old.declared(plan.located), new.declared(located))
-                    )
+                    unread = list(_unread_changes(git, commit, old_tree, old.declared(at_base), new.declared(located)))
     resizes = judge(before, after, plan.facts, plan.decisions)
-    blind = [Reason(Code.CHECK, "blind")] if plan.facts and not (before or after or located.ambiguities) else []
+    blind = [Reason(Code.CHECK, "blind")] if located.locations and not (before or after or located.ambiguities) else []
     notes = [note for note in plan.notes if note not in plan.located.notes]
-    newly_broken = [note for note in located.all_notes if note not in plan.located.all_notes]
+    newly_broken = [note for note in located.all_notes if note not in at_base.all_notes]
     return Comparison(
         base=f"{ref} at {commit[:7]}",
         snapshots=list(plan.snapshots.values()),

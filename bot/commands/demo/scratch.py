@@ -18,7 +18,7 @@ from bot.model.errors import InputError
 from bot.model.progress import no_progress
 from bot.model.workload import WorkloadId
 from bot.observe.snapshot_file import dump_snapshot
-from bot.pipeline import Plan
+from bot.pipeline import Needs, Plan
 from bot.present.pull_request.headline import title
 from bot.present.pull_request.text import body
 from bot.present.report.page import report_page
@@ -44,7 +44,7 @@ def demo(folder: Path) -> Demo:
     write_files({folder / SNAPSHOT: dump_snapshot(synthetic_snapshot())})
     git = _scratch_repository(folder / REPOSITORY)
     options = Options(repo=git.directory, snapshots=(folder / SNAPSHOT,))
-    plan = plan_on(Workspace(working_tree(options), Config()), options, no_progress)
+    plan = plan_on(Workspace(working_tree(options), Config()), options, no_progress, Needs())
     texts = {}
     for workloads, change in plan.changes.items():
         decisions, first = [plan.decisions[workload] for workload in workloads], workloads[0]

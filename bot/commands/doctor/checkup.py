@@ -11,7 +11,6 @@ from bot.commands.doctor.forge import check_token, check_workflow
 from bot.commands.doctor.health import check_health_queries
 from bot.commands.doctor.metrics import check_metrics
 from bot.commands.doctor.tools import check_tools
-from bot.commands.planning import plan_on
 from bot.config.load import load_config
 from bot.config.options import Options
 from bot.config.sections import ClusterConfig, Config
@@ -23,6 +22,7 @@ from bot.observe.cluster.api.client import KubeClient
 from bot.observe.metrics.store.prometheus import Prometheus
 from bot.observe.shards import checked_scope
 from bot.observe.sources import chosen_clusters
+from bot.pipeline.inputs import read_fleet
 from bot.present.reasons import distinct
 from bot.workspace import Workspace, working_tree
 
@@ -43,7 +43,7 @@ def doctor(options: Options, progress: Progress) -> list[Diagnosis]:
             prometheus = cluster.prometheus if answers else cluster.prometheus.model_copy(update={"url": None})
             usable[name] = cluster.model_copy(update={"prometheus": prometheus})
     if usable or options.snapshots:
-        findings += _check_plan(options, config, usable, progress, is_quiet=has_failed)
+        findings += _check_fleet(options, config, usable, progress, is_quiet=has_failed)
     return [*findings, *check_token(options, config), *check_workflow(options.repo)]
 
 
@@ -74,7 +74,7 @@ def _check_prometheus(
     return True, found
 
 
-def _check_plan(
+def _check_fleet(
     options: Options, config: Config, clusters: dict[str | None, ClusterConfig], progress: Progress, is_quiet: bool
 ) -> list[Diagnosis]:
     if not options.snapshots:
@@ -84,11 +84,11 @@ def _check_plan(
         options = replace(options, prometheus=None if named else urls[0])
     try:
         workspace = Workspace(working_tree(options), config)
-        # It needs no decision.
-        plan = plan_on(workspace, options, progress, prove=False, question=lambda *_: (), all_usage=True)
+        with workspace.repository(options, progress) as repository:
+            inputs = read_fleet(workspace, repository, options, progress, trace=False)
         # After a failure above, these would only repeat it.
-        failures = [] if is_quiet else [Diagnosis("fail", "reading", failure) for failure in distinct(plan.failures)]
-        queries = [found for each in clusters.items() for found in check_health_queries(plan, options, *each)]
-        return [*failures, *check_coverage(plan), *queries]
+        failures = [] if is_quiet else [Diagnosis("fail", "reading", failure) for failure in distinct(inputs.failures)]
+        queries = [found for each in clusters.items() for found in check_health_queries(inputs, options, *each)]
+        return [*failures, *check_coverage(inputs), *queries]
     except PodtailorError as error:
         return [Diagnosis("fail", "reading", Reason(Code.CHECKUP, QUOTED, text=str(error)))]

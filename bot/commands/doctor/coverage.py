@@ -8,20 +8,20 @@ from bot.model.cluster.snapshot import Snapshot, Workload
 from bot.model.plan.findings import Diagnosis
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.units import DAY
-from bot.pipeline import Plan
+from bot.pipeline.inputs import Inputs
 from bot.present.reasons import distinct
 from bot.sizing.usage.evidence import weigh
 from bot.sizing.usage.sufficiency import MIN_DAYS
 
 
-def check_coverage(plan: Plan) -> Iterator[Diagnosis]:
-    for snapshot in plan.snapshots.values():
-        cluster = snapshot.cluster if len(plan.snapshots) > 1 else None
+def check_coverage(inputs: Inputs) -> Iterator[Diagnosis]:
+    for snapshot in inputs.snapshots.values():
+        cluster = snapshot.cluster if len(inputs.snapshots) > 1 else None
         if snapshot.has_prometheus and (measured := _days_of_history(snapshot)):
             yield replace(_history(round(max(measured), 1), snapshot.window / DAY), cluster=cluster)
         yield replace(_vpa(snapshot), cluster=cluster)
-    yield from _located(plan)
-    for note in distinct(plan.located.all_notes):
+    yield from _located(inputs)
+    for note in distinct(inputs.located.all_notes):
         yield Diagnosis("warn", "repository", note)
 
 
@@ -59,9 +59,9 @@ def _has_recommendation(workload: Workload) -> bool:
     return any(container.target for vpa in workload.vpas for container in vpa.containers.values())
 
 
-def _located(plan: Plan) -> Iterator[Diagnosis]:
-    ignored = {facts.workload.id for facts in plan.facts if facts.policy.mode == "ignore"}
-    locations = {workload: found for workload, found in plan.located.locations.items() if workload not in ignored}
+def _located(inputs: Inputs) -> Iterator[Diagnosis]:
+    ignored = {facts.workload.id for facts in inputs.facts if facts.policy.mode == "ignore"}
+    locations = {workload: found for workload, found in inputs.located.locations.items() if workload not in ignored}
     holds: dict[Code, Hold] = {}  # one for each code, which gives the remedy
     missing: dict[Code, list[str]] = defaultdict(list)
     for workload, location in sorted(locations.items()):

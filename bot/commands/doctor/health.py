@@ -13,14 +13,16 @@ from bot.observe.cluster.api.client import KubeClient
 from bot.observe.metrics.store.prometheus import Prometheus
 from bot.observe.metrics.team.promql import for_workload
 from bot.observe.metrics.team.read import values_now
-from bot.pipeline import Plan
+from bot.pipeline.inputs import Inputs
 from bot.sizing.facts import WorkloadFacts
 
 
-def check_health_queries(plan: Plan, options: Options, name: str | None, cluster: ClusterConfig) -> Iterator[Diagnosis]:
+def check_health_queries(
+    inputs: Inputs, options: Options, name: str | None, cluster: ClusterConfig
+) -> Iterator[Diagnosis]:
     """`name` is None for the one cluster of a config that names none."""
     examples: dict[HealthCheck, WorkloadFacts] = {}
-    for facts in sorted(plan.facts, key=lambda facts: not facts.workload.pods):  # one that runs has values
+    for facts in sorted(inputs.facts, key=lambda facts: not facts.workload.pods):  # one that runs has values
         for check in facts.policy.health if name in (None, facts.snapshot.cluster) else ():
             examples.setdefault(check, facts)
     if examples and cluster.prometheus.url:

@@ -23,13 +23,14 @@ def command(options: Options, output_format: str, labels: tuple[str, ...], out: 
     from bot.commands.files import write_files
     from bot.commands.planning import plan_for
     from bot.commands.report.fleet import fleet_of
+    from bot.pipeline import Needs
     from bot.present.report.document import report_document
     from bot.present.report.page import report_page
     from bot.present.report.text import report_markdown, report_text
 
     if out and click.get_current_context().get_parameter_source("output_format") is ParameterSource.DEFAULT:
         output_format = _FORMATS.get(out.suffix.lower(), output_format)
-    fleet, details = fleet_of(plan_for(options), labels)
+    fleet, details = fleet_of(plan_for(options, Needs("nothing")), labels)
     job_summary(report_markdown(fleet, details))
     if output_format == "json" and not out:
         show_json(report_document(fleet, details))

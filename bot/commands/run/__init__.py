@@ -19,7 +19,7 @@ def command(options: Options, output_format: str) -> None:
     from bot.present.terminal.plan import AFTER_RUN
 
     with progress_bars() as progress:
-        published = run(options, progress)
+        published = run(options, progress, all_files=output_format == "json")
     show_plan(
         published.plan, published.steps, output_format, AFTER_RUN, notes=published.notes, failures=published.failures
     )

@@ -22,7 +22,7 @@ from bot.model.plan.history import History, OwnPullRequest
 from bot.model.progress import Progress
 from bot.model.reasons import QUOTED, Code, Reason
 from bot.model.units import HOUR
-from bot.pipeline import Plan
+from bot.pipeline import Needs, Plan
 from bot.present.lifecycle.commit import conventional
 from bot.present.lifecycle.merging import merge_outlook, not_merged
 from bot.present.lifecycle.rollback import rollback_body, rollback_title
@@ -46,11 +46,11 @@ class Published:
     is_cut_short: bool = False  # the forge is down, so nothing more is tried
 
 
-def run(options: Options, progress: Progress) -> Published:
+def run(options: Options, progress: Progress, *, all_files: bool = False) -> Published:
     if options.snapshots and not options.at:  # their own time must not hide their age
         options = replace(options, at=int(time.time()))
     with on_base_branch(options) as workspace:
-        plan = plan_on(workspace, options, progress, afresh="pushes")
+        plan = plan_on(workspace, options, progress, Needs("pushes", all_files=all_files))
         _refuse_stale_snapshots(plan)
         assert workspace.connection
         return _publish(plan, workspace.connection, options, progress)
@@ -96,7 +96,7 @@ def _merge_on_new_base(action: MergePull, first: Publisher, options: Options, pr
     """An earlier merge of this run has moved the base, which voids every proof. So all is read and proved anew."""
     number = action.pull.number
     with on_base_branch(options) as workspace:
-        plan = plan_on(workspace, options, progress, afresh="pushes")
+        plan = plan_on(workspace, options, progress, Needs("pushes", all_files=False))
         for again in plan.action_plan.actions:
             if isinstance(again, MergePull) and (again.pull.number, again.pull.head) == (number, action.pull.head):
                 assert workspace.connection

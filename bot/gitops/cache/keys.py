@@ -1,22 +1,17 @@
 """The keys of the cache: digests of all that a render, and the reading of what it delivers, depend on."""
 
-import fnmatch
 import functools
 import posixpath
-import re
 from collections.abc import Iterable
 
-from bot.gitops.cache.sketch import READS_FILES
 from bot.gitops.cache.store import digest
 from bot.gitops.holds import HoldError
 from bot.gitops.render.capabilities import Capabilities
+from bot.gitops.render.helm import READS_FILES
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import Chart, Folder, Inline, Kustomization, Recipe
 from bot.gitops.render.sandbox import Text
 from bot.gitops.tree import MANIFEST_SUFFIXES, folder_of
-
-_FILES_CALL = re.compile(r'\.Files\b(?:\.\w+ +(?:\(printf +)?"([^"{\[\\]*)")?')
-_OTHER_VALUES = re.compile(r"(ci/)?[^/]*values[^/]*\.ya?ml")
 
 
 class RenderKeys:
@@ -27,7 +22,6 @@ class RenderKeys:
 
     def _of(self, recipe: Recipe, cluster: Capabilities) -> str:
         """The recipe may be a sketch."""
-        version = self._renderer.sandbox.version
         match recipe:
             case Folder():
                 return digest(recipe, self._tree.is_folder(recipe.path), self.files(self._renderer.inputs(recipe)))
@@ -35,7 +29,7 @@ class RenderKeys:
                 found = self._renderer.kustomize.gather(recipe, {})
                 staged = sorted((name, self._content(source)) for name, source in found.files.items())
                 stand_ins = [piece.document.text for piece in found.stand_ins]
-                tools = version("kustomize"), found.needs_helm and version("helm")
+                tools = self.tools(recipe)
                 return digest(recipe, cluster, tools, staged, found.outer, stand_ins, found.missing, found.hold)
             case Chart():
                 inline = [layer.text for layer in recipe.values if isinstance(layer, Inline)]
@@ -45,7 +39,14 @@ class RenderKeys:
                     chart: object = self._chart(self._renderer.helm.folder(recipe), reads_files or bool(recipe.remote))
                 except HoldError as error:
                     chart = error.hold
-                return digest(recipe, cluster, version("helm"), version("kustomize"), chart, own)
+                return digest(recipe, cluster, self.tools(recipe), chart, own)
+
+    def tools(self, recipe: Recipe) -> list[str]:
+        """The versions of those that may render it."""
+        if isinstance(recipe, Folder):
+            return []
+        needs_helm = isinstance(recipe, Chart) or self._renderer.kustomize.gather(recipe, {}).needs_helm
+        return list(map(self._renderer.sandbox.version, ["kustomize", "helm"] if needs_helm else ["kustomize"]))
 
     def files(self, files: Iterable[str]) -> list[tuple[str, str]]:
         return [(file, self._tree.digest(file)) for file in sorted(files)]
@@ -54,18 +55,9 @@ class RenderKeys:
         return source if isinstance(source, Text) else self._tree.digest(source)
 
     def _chart_digest(self, folder: str, may_read_any_file: bool) -> str:
-        """Without other environments' values, which lie in the chart's folder, unless a template may read them."""
-        package = self._renderer.helm.package(folder)
-        calls = {name for file in package.inputs for name in _FILES_CALL.findall(self._tree.peek(file))}
-        patterns = ["*"] if may_read_any_file else [re.sub(r"%\w", "*", name) or "*" for name in calls]
-        read = {
-            name: self._content(source)
-            for name, source in package.files.items()
-            if name == "values.yaml"
-            or not _OTHER_VALUES.fullmatch(name)
-            or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-        }
-        return digest(sorted(read.items()), package.missing)
+        helm = self._renderer.helm
+        read = {name: self._content(source) for name, source in helm.readable_files(folder, may_read_any_file).items()}
+        return digest(sorted(read.items()), helm.package(folder).missing)
 
     @functools.cached_property
     def surroundings(self) -> str:

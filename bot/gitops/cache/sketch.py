@@ -11,6 +11,7 @@ from typing import Any
 
 from bot.gitops.cache.store import digest
 from bot.gitops.render.capabilities import ASKS_CLUSTER
+from bot.gitops.render.helm import READS_FILES
 from bot.gitops.render.objects import DELIVERY_KINDS, Object
 from bot.gitops.render.roots import Chart, Delivered, Folder, Inline, Kustomization, Recipe
 from bot.model.cluster.delivery import DeliverySource
@@ -19,8 +20,6 @@ from bot.model.documents.nested import KeyPath, dig, list_at, map_at
 from bot.model.resources import Field
 from bot.model.workload import POD_TEMPLATE_PATHS
 
-# What values that a chart passes to `tpl` may read besides themselves.
-READS_FILES = ".Files"
 _READS_CLUSTER = ".Capabilities"
 _FLAG_WITHOUT_VALUE = re.compile(r"[^=]*(=[^=]*=)?")
 
@@ -42,6 +41,7 @@ def recipe_sketch(recipe: Recipe) -> Recipe:
 
 
 def _without_text(layer: Inline) -> Inline:
+    """What stays is what it may read besides itself, if the chart passes it to `tpl`."""
     reads = {READS_FILES: READS_FILES in layer.text, _READS_CLUSTER: ASKS_CLUSTER.search(layer.text)}
     return replace(layer, text=" ".join(name for name, is_read in reads.items() if is_read))
 

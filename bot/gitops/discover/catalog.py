@@ -5,11 +5,12 @@ import functools
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bot.gitops.cache.known import KnownRenders
 from bot.gitops.cache.store import Store
 from bot.gitops.discover.guesses import Guesses, deployed_by, guess_roots
+from bot.gitops.discover.outward import is_outward
 from bot.gitops.render.kustomize import KUSTOMIZATION_NAMES, kustomization_in
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import Chart, Folder, Kustomization, Recipe, Root
@@ -25,7 +26,8 @@ _PATH = re.compile(r"""(?m)^ *path: *["']?([\w./-]+)""")
 class Catalog:
     """Entry roots, which nothing in Git delivers, are guessed from the files. The others are found by rendering.
 
-    A guess is dropped once an Application or a Flux object turns out to deliver the same files.
+    A guess is dropped once an Application or a Flux object turns out to deliver the same files. A parent that delivers
+    only charts from elsewhere adds no reader to any file, so it stays `unopened` until its children are needed.
     """
 
     def __init__(self, renderer: Renderer, store: Store | None = None) -> None:
@@ -34,6 +36,8 @@ class Catalog:
         self.guessed: set[Root] = set()
         self.doubtful: set[Root] = set()  # such as a chart's bare defaults: may match, but never block an edit
         self.unlikely: set[Root] = set()  # doubtful from the start: not reported if they fail to render
+        self.outward: set[Root] = set()  # the parents that deliver only charts from elsewhere
+        self.unopened: set[Root] = set()  # those of them whose children are not among the roots yet
         self._readers: dict[str, set[Root]] = defaultdict(set)
         self._suspects: dict[str, set[Root]] = defaultdict(set)
         self._below: dict[Root, list[Root]] = defaultdict(list)
@@ -47,6 +51,7 @@ class Catalog:
         other = copy.copy(self)
         other.roots, other._generated = dict(self.roots), set(self._generated)
         other.guessed, other.doubtful, other.unlikely = set(self.guessed), set(self.doubtful), set(self.unlikely)
+        other.outward, other.unopened = set(self.outward), set(self.unopened)
         other._readers = defaultdict(set, {file: set(roots) for file, roots in self._readers.items()})
         other._suspects = defaultdict(set, {file: set(roots) for file, roots in self._suspects.items()})
         other._below = defaultdict(list, {root: list(children) for root, children in self._below.items()})
@@ -65,16 +70,26 @@ class Catalog:
 
     def discover(self, follow: bool = True) -> None:
         """With `follow`, render the roots that hold Applications and Flux objects, and add what those point at."""
-        self.add_guesses([recipe for recipe in self.guesses.recipes if isinstance(recipe, Folder)], follow)
-        built = [recipe for recipe in self.guesses.recipes if not isinstance(recipe, Folder)]
-        later = self._likely_delivered(built) if follow else set()
-        self.add_guesses([recipe for recipe in built if recipe not in later], follow)
-        self.add_guesses([recipe for recipe in built if recipe in later], follow)
+        self.discover_manifests(follow)
+        self.discover_charts(follow)
+
+    def discover_manifests(self, follow: bool = True) -> None:
+        for kind in (Folder, Kustomization):
+            self.add_guesses([recipe for recipe in self.guesses.recipes if isinstance(recipe, kind)], follow)
+
+    def discover_charts(self, follow: bool = True, live: Iterable[Recipe] = ()) -> None:
+        """`live`: what the clusters' objects point at. A parent among those needs no render under a guessed name."""
+        installed = {(chart.path, file) for chart in live if isinstance(chart, Chart) for file in chart.files}
+        guessed = (recipe for recipe in self.guesses.recipes if isinstance(recipe, Chart))
+        charts = [one for one in guessed if (one.path, self.anchor(one)) not in installed or not self.may_deliver(one)]
+        later = self._likely_delivered(charts) if follow else set()
+        self.add_guesses([recipe for recipe in charts if recipe not in later], follow)
+        self.add_guesses([recipe for recipe in charts if recipe in later], follow)
         self.drop_covered()
 
-    def _likely_delivered(self, guesses: Sequence[Recipe]) -> set[Recipe]:
+    def _likely_delivered(self, guesses: Sequence[Chart]) -> set[Chart]:
         """Parent charts that another parent names as a path. If it delivers them, they need no render as guesses."""
-        parents = [recipe for recipe in guesses if isinstance(recipe, Chart) and self._may_deliver(recipe)]
+        parents = list(filter(self.may_deliver, guesses))
         files = {file for recipe in parents for file in self.renderer.inputs(recipe) if self._delivers(file)}
         named = {path for file in files for path in _PATH.findall(self.renderer.tree.peek(file))}
         return {recipe for recipe in parents if recipe.path in named and not recipe.files}
@@ -87,23 +102,49 @@ class Catalog:
         self.add(entries, follow)
 
     def add(self, entries: Iterable[Root], follow: bool = True) -> None:
-        wave = {entry: entry.outermost for entry in entries}
+        self._add({entry: entry.outermost for entry in entries}, follow)
+
+    def open(self, roots: Iterable[Root]) -> bool:
+        """Add all that the unopened ones among them deliver. Whether there were any."""
+        parents = [root for root in roots if root in self.unopened]
+        self.unopened.difference_update(parents)
+        if children := self._children(parents):
+            self._add(children, follow=True)
+            self.open(children)
+        return bool(parents)
+
+    def _add(self, wave: Mapping[Root, Recipe], follow: bool) -> None:
         while wave:
             for root, recipe in wave.items():
                 self.roots[root] = recipe
                 for file in self.renderer.inputs(recipe):
                     self._readers[file].add(root)
-            parents = [root for root, recipe in wave.items() if follow and self._may_deliver(recipe)]
-            wave = {}
-            for parent, children in self.known.children("Finding roots", parents).items():
-                if isinstance(children, Hold):
-                    self._suspect(parent)
-                    continue
-                for ref, recipe in children.items():
-                    child = parent._replace(via=(*parent.via, ref))
-                    if self._is_new(child, recipe):
-                        wave[child] = recipe
-                        self._below[parent].append(child)
+            parents = [root for root, recipe in wave.items() if follow and self.may_deliver(recipe)]
+            answers = self.renderer.in_parallel("Finding roots", parents, self._is_outward)
+            for kept in (self.outward, self.unopened):
+                kept.update(root for root in parents if answers[root] is True)
+            wave = self._children([root for root in parents if root not in self.unopened])
+
+    def _children(self, parents: Sequence[Root]) -> dict[Root, Recipe]:
+        found = {}
+        for parent, children in self.known.children("Finding roots", parents).items():
+            if isinstance(children, Hold):
+                self._suspect(parent)
+                continue
+            for ref, recipe in children.items():
+                child = parent._replace(via=(*parent.via, ref))
+                if self._is_new(child, recipe):
+                    found[child] = recipe
+                    self._below[parent].append(child)
+        return found
+
+    def _is_outward(self, parent: Root) -> bool:
+        """Not said of plain manifests, which cost nothing to open."""
+        renderer, known = self.renderer, self.known
+        if known.is_plain(parent):
+            return False
+        fact = ("outward", renderer.neighbours.origin)
+        return known.store.entry(known.key(parent)).recall(fact, lambda: is_outward(renderer, renderer.recipe(parent)))
 
     def _suspect(self, parent: Root) -> None:
         """It does not render, so what it delivers is read from its files as they stand."""
@@ -130,7 +171,7 @@ class Catalog:
                 self.doubtful.add(guess)
         self.doubtful -= matched
 
-    def _may_deliver(self, recipe: Recipe) -> bool:
+    def may_deliver(self, recipe: Recipe) -> bool:
         if isinstance(recipe, Chart) and recipe.remote:
             return recipe.remote.name == "argocd-apps"
         return any(file.endswith(MANIFEST_SUFFIXES) and self._delivers(file) for file in self.renderer.inputs(recipe))
@@ -202,6 +243,7 @@ class Catalog:
             self._below.pop(each, None)
 
     def _forget(self, root: Root) -> None:
+        self.unopened.discard(root)
         if recipe := self.roots.pop(root, None):
             for file in self.renderer.inputs(recipe):
                 self._readers[file].discard(root)

@@ -66,6 +66,11 @@ class Neighbours:
         """The objects of that kind in the repository's files. ArtifactGenerators are not told apart by name."""
         return self._generators if kind == _GENERATOR else self._written[kind, name]
 
+    @property
+    def referable(self) -> list[str]:
+        """The text of each file in which `find` may look."""
+        return [self.tree.peek(file) for file in self._files(_REFERRED_KINDS)]
+
     @functools.cached_property
     def _generators(self) -> list[Any]:
         return [data for _, data in self._documents(re.compile(_GENERATOR)) if dig(data, "kind") == _GENERATOR]
@@ -78,12 +83,15 @@ class Neighbours:
         return written
 
     def _documents(self, kinds: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
-        for file in self.tree.listing:
-            if file.endswith((".yaml", ".yml")) and kinds.search(self.tree.peek(file)):
-                try:
-                    yield from ((file, data) for data in self.tree.parsed(file))
-                except HoldError:
-                    continue  # discovery reports it
+        for file in self._files(kinds):
+            try:
+                yield from ((file, data) for data in self.tree.parsed(file))
+            except HoldError:
+                continue  # discovery reports it
+
+    def _files(self, kinds: re.Pattern[str]) -> Iterator[str]:
+        written = (file for file in self.tree.listing if file.endswith((".yaml", ".yml")))
+        return (file for file in written if kinds.search(self.tree.peek(file)))
 
 
 def _owner_and_name(url: str) -> str:

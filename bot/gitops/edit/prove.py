@@ -103,6 +103,8 @@ class Prover:
         for block_id, operations in patches.items():
             by_root.setdefault(block_id.root, {})[block_id] = operations
         is_reached = self._renderer.in_parallel("Proving edits", by_root, lambda root: self._is_reached(root, texts))
+        if self._catalog.open(root for root in by_root if is_reached[root]):
+            return self.effects(texts, patches)
         self._renderer.render_ahead("Proving edits", [root for root in by_root if is_reached[root]], lambda _: texts)
         results = self._renderer.in_parallel(
             "Proving edits", by_root, lambda root: self._effect(root, texts, by_root[root])

@@ -3,7 +3,7 @@
 import functools
 import posixpath
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from bot.gitops.render.roots import Chart, Recipe, Root
 from bot.gitops.tree import folder_of
 from bot.model.cluster.snapshot import Workload
 from bot.model.reasons import Hold
+from bot.model.workload import WorkloadId
 
 
 class Candidate(NamedTuple):
@@ -30,9 +31,11 @@ class _Closeness(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, catalog: Catalog, tracking: Tracking, scope: Sequence[Root]) -> None:
+    def __init__(self, catalog: Catalog, tracking: Tracking, scope: Sequence[Root], *, is_for_all: bool) -> None:
         self._catalog, self._known, self._tracking = catalog, catalog.known, tracking
         self._scope = [root for root in scope if tracking.confirmations(root) is not None]
+        self._is_for_all = is_for_all
+        self.has_every_root = catalog.unopened.isdisjoint(self._scope)
         self._by_name: dict[tuple[str, str], list[Candidate]] = defaultdict(list)
         self._kinds_indexed: set[str] = set()
         self.outputs: dict[Root, Sketch] = {}
@@ -47,11 +50,26 @@ class Candidates:
         if not (rest := [each for each in workloads if not self._is_explained(each)]):
             return
         self._install_as_live(rest)
-        self._render(closest := self._closest(self._possible_roots(rest), cluster))
+        self._render(closest := self._closest(self._makers(rest), cluster))
         placed = {
             each.id for each in rest for found in self.of(each) if found.root in closest and self.namespace_of(found)
         }
-        self._render(self._possible_roots([each for each in rest if each.id not in placed]))
+        self._render(self._makers([each for each in rest if each.id not in placed]))
+
+    def passed_over(self, rest: Sequence[Workload], cluster: str) -> dict[Root, list[WorkloadId]]:
+        """The roots that `load` would have rendered for these workloads too, each with those that it may make."""
+        by_name: dict[str, list[Workload]] = defaultdict(list)
+        for workload in rest:
+            by_name[self._tracking.name_of(workload)].append(workload)
+        untracked = by_name.pop("", [])
+        found = {root: [workload.id for workload in untracked] for root in self._possible_roots(untracked)}
+        for root in self._closest(self._tracked_roots(rest), cluster):
+            found[root] = [one.id for name, named in by_name.items() if is_named(root, name) for one in named]
+        return {root: made for root, made in found.items() if root not in self.outputs and root not in self.holds}
+
+    def load_holders(self, roots: Iterable[Root], kind: str, names: Collection[str]) -> None:
+        """Render those of the roots that may hold an object of this kind with one of these names."""
+        self._render(root for root in roots if any(self._known.may_hold(root, name, kind) for name in names))
 
     def _tracked_roots(self, workloads: Sequence[Workload]) -> list[Root]:
         names = {self._tracking.name_of(each) for each in workloads} - {""}
@@ -60,6 +78,14 @@ class Candidates:
             for root in self._scope
             if root.name in names or ("{{" in root.name and any(is_named(root, name) for name in names))
         ]
+
+    def _makers(self, workloads: Sequence[Workload]) -> list[Root]:
+        """For some of a cluster's workloads, it pays to leave out the overlays that cannot give their names."""
+        roots = self._possible_roots(workloads)
+        if self._is_for_all:
+            return roots
+        names = {one.name for each in workloads for one in (each.id, each.owner) if one}
+        return [root for root in roots if self._catalog.renderer.may_name(self._known.recipe(root), names)]
 
     def _possible_roots(self, workloads: Sequence[Workload]) -> list[Root]:
         """A release or an overlay for a namespace with none of these workloads is not worth a render."""

@@ -54,18 +54,22 @@ class RenderedCeilings:
                 found[workload.id] = self._recalled(workload, match)
         return found
 
+    def config_maps_of(self, matches: Mapping[WorkloadId, WorkloadMatch | Hold]) -> set[str]:
+        rendered = (match for match in matches.values() if isinstance(match, WorkloadMatch) and match.rendered)
+        return {name for match in rendered for name in self._first_reading(match)[0]}
+
+    def _first_reading(self, match: WorkloadMatch) -> tuple[list[str], dict[str, Ceilings]]:
+        """The ConfigMaps that it asks for, and its ceilings without any of them."""
+
+        def read(output: Output) -> tuple[list[str], dict[str, Ceilings]]:
+            asked: list[str] = []
+            return asked, ceilings_of(output.workloads[match.target.key], functools.cache(asked.append))
+
+        return self._known.output(match.root).recall(("ceilings", match.target.key), read)
+
     def _recalled(self, workload: Workload, match: WorkloadMatch) -> dict[str, Ceilings]:
         """They are read again if the workload has changed, or a ConfigMap that it names."""
-        sketch, key = self._known.output(match.root), match.target.key
-
-        def read(output: Output, config_maps: ConfigMaps) -> dict[str, Ceilings]:
-            return ceilings_of(output.workloads[key], functools.cache(config_maps))
-
-        def first_reading(output: Output) -> tuple[list[str], dict[str, Ceilings]]:
-            asked: list[str] = []
-            return asked, read(output, asked.append)
-
-        names, without_any = sketch.recall(("ceilings", key), first_reading)
+        names, without_any = self._first_reading(match)
         digests = tuple(
             found and found.digest for found in (self._config_map(name, workload, match.root) for name in names)
         )
@@ -76,7 +80,10 @@ class RenderedCeilings:
             found = self._config_map(name, workload, match.root)
             return found and _contents(self._known.renderer.output(found.root), name)[found.key]
 
-        return sketch.recall(("ceilings", key, digests), lambda output: read(output, content))
+        key = match.target.key
+        return self._known.output(match.root).recall(
+            ("ceilings", key, digests), lambda output: ceilings_of(output.workloads[key], functools.cache(content))
+        )
 
     @functools.cached_property
     def _mentions(self) -> Mapping[str, list[Root]]:

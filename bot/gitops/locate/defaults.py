@@ -35,14 +35,18 @@ def reads_only_defaults(match: WorkloadMatch, catalog: Catalog, traces: KnownTra
     return match.rendered and all(len(read) == 1 and is_default(read[0]) for read in files)
 
 
+def settable_in(match: WorkloadMatch, traces: KnownTraces) -> set[tuple[str, str]]:
+    """The layers that could set the defaults of all its containers: the file of each, and its place there."""
+    return set.intersection(*(set(traces.common_layers(block_id)) for block_id in match.block_ids.values()))
+
+
 def _by_common_layer(
     matches: Mapping[WorkloadId, WorkloadMatch], live: Collection[Root], catalog: Catalog, traces: KnownTraces
 ) -> list[frozenset[WorkloadId]]:
     """The largest last, so that it wins where layers overlap."""
     reached: dict[Hashable, list[WorkloadId]] = defaultdict(list)
     for workload, match in matches.items():
-        layers = (set(traces.common_layers(block_id)) for block_id in match.block_ids.values())
-        for file, place in sorted(set.intersection(*layers)):
+        for file, place in sorted(settable_in(match, traces)):
             if all(reader in live for reader in catalog.readers(file)):
                 reached[file, place].append(workload)
     return sorted((frozenset(group) for group in reached.values() if len(group) >= MANY_READERS), key=len)

@@ -1,8 +1,9 @@
 """Locate the live workloads of some clusters in the repository. The result is all that an edit needs to know."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from bot.gitops.cache.known import Sketch
 from bot.gitops.cache.traces import KnownTraces
@@ -12,12 +13,11 @@ from bot.gitops.edit.choices import EditChoices
 from bot.gitops.holds import HoldError
 from bot.gitops.locate.candidates import Candidates
 from bot.gitops.locate.ceilings import RenderedCeilings
-from bot.gitops.locate.defaults import on_same_defaults, reads_only_defaults
 from bot.gitops.locate.environments import path_of
 from bot.gitops.locate.match import Ambiguities, Matcher, Origins, WorkloadMatch
-from bot.gitops.locate.sharing import Readers, shared_values
+from bot.gitops.locate.sharing import Readers
 from bot.gitops.locate.trace import Tracer
-from bot.gitops.locate.tracking import Branches, Tracking
+from bot.gitops.locate.tracking import Branches, Tracking, is_named
 from bot.gitops.locate.unseen import UnseenReaders
 from bot.gitops.render.capabilities import Capabilities
 from bot.gitops.render.objects import Object
@@ -25,7 +25,7 @@ from bot.gitops.render.roots import BlockId, Folder, Root, describe
 from bot.model.cluster.settings import Settings, misplaced_settings, settings_of
 from bot.model.cluster.snapshot import Ceilings, Snapshot
 from bot.model.documents.nested import map_at
-from bot.model.plan.location import MANY_READERS, Location
+from bot.model.plan.location import Location
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.workload import ContainerId, WorkloadId
 
@@ -53,6 +53,10 @@ class Located:
     trackings: Sequence[Tracking]
     idle_lenders: frozenset[WorkloadId]  # they hold a Rollout's template, and have no pods to size
     traced: frozenset[WorkloadId] = frozenset()  # of the others, a location lacks the files and the shared values
+    # Where only some workloads were matched: the roots that were not rendered, with the workloads that each may make.
+    passed_over: Mapping[Root, Collection[WorkloadId]] = field(default_factory=dict)
+    left_out: frozenset[WorkloadId] = frozenset()
+    missed: frozenset[WorkloadId] = frozenset()  # those left out on which the others' results depend
 
     @property
     def notes(self) -> list[Reason]:
@@ -73,6 +77,9 @@ class Located:
         return matched | {
             workload: {block.object_id for block in blocks} for workload, blocks in self.ambiguities.items()
         }
+
+    def may_feed_a_cluster(self, root: Root) -> bool:
+        return any(tracking.confirmations(root) is not None for tracking in self.trackings)
 
     def roots_for(self, cluster: str) -> list[str]:
         """What its `roots` should list: its one home, and the roots of the workloads that come from elsewhere."""
@@ -98,6 +105,8 @@ class _ClusterMatches:
     homes: Sequence[str]
     ceilings: Mapping[WorkloadId, Mapping[str, Ceilings]]
     namespaces: Mapping[str, Sequence[Object]]  # as Git declares them
+    passed_over: Mapping[Root, Collection[WorkloadId]]
+    missed: Collection[WorkloadId]
 
 
 def locate(
@@ -107,10 +116,12 @@ def locate(
     configured: ConfiguredRoots,
     branches: Branches,
     earlier: Origins,
+    among: Collection[WorkloadId],
 ) -> Located:
-    """All are matched, as each helps to tell the others' environment. None is traced yet."""
+    """Match the workloads `among`, and trace none. The result stands only if it has `missed` none of the others."""
     catalog = in_git.copy()
     trackings = [Tracking(catalog, snapshot, branches) for snapshot in snapshots]
+    catalog.discover_charts(live=(recipe for tracking in trackings for recipe in tracking.recipes))
     for tracking in trackings:
         tracking.add_undeclared()
     paths = dict.fromkeys(path for listed in configured.values() for path in listed)
@@ -118,7 +129,7 @@ def locate(
     for path in paths:
         _named_by(catalog, path)  # before any scope is taken, because it may replace a guess
     clusters = {
-        snapshot.cluster: _match_cluster(catalog, snapshot, tracking, configured, earlier)
+        snapshot.cluster: _match_cluster(catalog, snapshot, tracking, configured, earlier, among)
         for snapshot, tracking in zip(snapshots, trackings, strict=True)
     }
     matches = {workload: match for cluster in clusters.values() for workload, match in cluster.matches.items()}
@@ -128,18 +139,24 @@ def locate(
     }
     listed = {name: {root for path in own for root in _named_by(catalog, path)} for name, own in configured.items()}
 
-    # The catalog is final from here on, so what is derived from it can be cached.
+    # Each file's readers are final from here on, so what is derived from them can be cached.
     uncertain = {match.root for match in matches.values() if match.is_one_of_several}
     choices = EditChoices(catalog, tracer, uncertain, [tracking.delivering for tracking in trackings])
     readers = _readers(matches)
     locations: dict[WorkloadId, Location | Hold] = {}
     for snapshot in snapshots:
         cluster = clusters[snapshot.cluster]
-        for live in (workload.id for workload in snapshot.workloads):
+        for live in (workload.id for workload in snapshot.workloads if workload.id in among):
             locations[live] = cluster.holds.get(live) or _location(live, cluster, catalog)
     problems = [hold for hold in catalog.broken.values() if hold.code != Code.TEMPLATED_FILE]
     awaited = [*problems, *(hold for cluster in clusters.values() for hold in cluster.awaited)]
     problems += [hold for cluster in clusters.values() for hold in cluster.problems]
+    left_out = frozenset(one.id for snapshot in snapshots for one in snapshot.workloads).difference(locations)
+    passed_over: dict[Root, list[WorkloadId]] = defaultdict(list)
+    for root, workloads in (pair for cluster in clusters.values() for pair in cluster.passed_over.items()):
+        passed_over[root] += workloads
+    missed = {workload for cluster in clusters.values() for workload in cluster.missed}
+    missed |= made_by({match.root for match in matches.values()}, catalog, snapshots, trackings) if left_out else set()
     return Located(
         locations=locations,
         problems=tuple(dict.fromkeys(problems)),
@@ -155,57 +172,27 @@ def locate(
         readers=readers,
         trackings=trackings,
         idle_lenders=frozenset(lender for snapshot in snapshots for lender in snapshot.idle_lenders),
+        passed_over=passed_over,
+        left_out=left_out,
+        missed=left_out & missed,
     )
 
 
-def with_traces(located: Located, asked: Collection[WorkloadId] | None = None) -> Located:
-    """With the files and shared values of all workloads, or of the asked ones and all that may share with them."""
-    matches = located.matches if asked is None else _in_question(located, asked)
-    shared = shared_values(matches, located.readers, located.unseen, located.catalog, located.traces)
-    on_defaults = on_same_defaults(matches, located.catalog, located.traces)
-    locations = dict(located.locations)
-    for workload, match in matches.items():
-        if isinstance(location := locations[workload], Location):
-            read = (file for block_id in match.block_ids.values() for file in located.traces.origins(block_id).files)
-            files = filter(located.catalog.renderer.tree.is_own, {*read, *location.files})
-            locations[workload] = replace(
-                location,
-                files=tuple(sorted(files)),
-                shared_with=shared.get(workload, {}),
-                on_same_defaults=on_defaults.get(workload, frozenset()),
-            )
-    return replace(located, locations=locations, traced=frozenset(matches))
-
-
-def _in_question(located: Located, asked: Collection[WorkloadId]) -> Mapping[WorkloadId, WorkloadMatch]:
-    matches, catalog, traces = located.matches, located.catalog, located.traces
-    blocks: dict[Root, list[BlockId]] = defaultdict(list)
-    for match in matches.values():
-        blocks[match.root] += match.block_ids.values()
-    readers: dict[str, set[Root]] = defaultdict(set)
-    for root in blocks if asked else ():
-        for file in catalog.chain_inputs(root):
-            readers[file].add(root)
-    found: set[Root] = set()
-    wave = {matches[workload].root for workload in asked if workload in matches}
-    while wave:
-        found |= wave
-        block_ids = [block_id for root in wave for block_id in blocks[root]]
-        traces.trace(block_ids)
-        wave = set()
-        for block_id in block_ids:
-            # A block with no value in any file is shared where a manifest is applied twice.
-            files = traces.origins(block_id).files or catalog.renderer.inputs(catalog.known.recipe(block_id.root))
-            others = {root for file in files for root in readers[file]} - found - wave
-            can_leave = others and traces.can_leave_other_roots(block_id)
-            wave |= set(filter(traces.may_be_tied_to_other_roots, others)) if can_leave else others
-        for match in (matches[workload] for workload in asked if workload in matches):
-            if reads_only_defaults(match, catalog, traces):  # it may get the same numbers as their other readers
-                defaults = [file for block_id in match.block_ids.values() for file in traces.origins(block_id).files]
-                roots = {root for file in defaults for root in readers[file]}
-                if sum(other.root in roots for other in matches.values()) >= MANY_READERS:
-                    wave |= roots - found
-    return {workload: match for workload, match in matches.items() if match.root in found}
+def made_by(
+    roots: Collection[Root], catalog: Catalog, snapshots: Sequence[Snapshot], trackings: Sequence[Tracking]
+) -> set[WorkloadId]:
+    """The live workloads that may come from these roots, by what they say of themselves or by their names."""
+    outputs = [
+        output for output in catalog.known.outputs("Rendering", list(roots)).values() if isinstance(output, Sketch)
+    ]
+    names = functools.cache(lambda kind: {key.name for output in outputs for key in output.of_kind(kind)})
+    return {
+        workload.id
+        for snapshot, tracking in zip(snapshots, trackings, strict=True)
+        for workload in snapshot.workloads
+        if ((delivery := tracking.name_of(workload)) and any(is_named(root, delivery) for root in roots))
+        or any(one.name in names(one.kind) for one in (workload.id, workload.template_from, workload.owner) if one)
+    }
 
 
 def _exists(catalog: Catalog, path: str) -> bool:
@@ -233,13 +220,36 @@ def _scope(catalog: Catalog, cluster: str, configured: ConfiguredRoots) -> list[
 
 
 def _match_cluster(
-    catalog: Catalog, snapshot: Snapshot, tracking: Tracking, configured: ConfiguredRoots, earlier: Origins
+    catalog: Catalog,
+    snapshot: Snapshot,
+    tracking: Tracking,
+    configured: ConfiguredRoots,
+    earlier: Origins,
+    among: Collection[WorkloadId],
 ) -> _ClusterMatches:
+    workloads = [workload for workload in snapshot.workloads if workload.id in among]
+    rest = [workload for workload in snapshot.workloads if workload.id not in among]
     catalog.renderer.aim_at(Capabilities(snapshot.kube_version or "", snapshot.api_versions or ()))
-    matcher = Matcher(catalog, snapshot, tracking, _scope(catalog, snapshot.cluster, configured))
-    results = matcher.match(earlier)
+
+    def open_parents(is_wanted: Callable[[Root], bool]) -> bool:
+        parents = filter(catalog.unopened.__contains__, _scope(catalog, snapshot.cluster, configured))
+        return catalog.open(root for root in parents if tracking.confirmations(root) is not None and is_wanted(root))
+
+    def attempt() -> tuple[Matcher, dict[WorkloadId, WorkloadMatch | Hold]]:
+        matcher = Matcher(catalog, snapshot, workloads, tracking, _scope(catalog, snapshot.cluster, configured))
+        return matcher, matcher.match(earlier)
+
+    if names := {tracking.name_of(workload) for workload in workloads if not tracking.points_here(workload)}:
+        open_parents(lambda root: not rest or catalog.known.mentions(root, names))
+    matcher, results = attempt()
+    if not rest and not matcher.is_sure(results) and open_parents(lambda _: True):
+        matcher, results = attempt()
+    passed_over = matcher.candidates.passed_over(rest, snapshot.cluster)
+    ceilings = RenderedCeilings(matcher.candidates, catalog.known)
+    matcher.candidates.load_holders(passed_over, "ConfigMap", ceilings.config_maps_of(results) if rest else ())
+    matcher.candidates.load_holders(passed_over, "Namespace", {workload.id.namespace for workload in workloads})
     holds = {}
-    for workload in snapshot.workloads:
+    for workload in workloads:
         match = results[workload.id]
         try:
             tracking.check(
@@ -253,7 +263,7 @@ def _match_cluster(
         except HoldError as error:
             holds[workload.id] = error.hold
     problems = _worth_reporting(catalog, matcher.candidates, holds)
-    unlocated = [workload for workload in snapshot.workloads if not isinstance(results[workload.id], WorkloadMatch)]
+    unlocated = [workload for workload in workloads if not isinstance(results[workload.id], WorkloadMatch)]
     return _ClusterMatches(
         matches={workload: match for workload, match in results.items() if isinstance(match, WorkloadMatch)},
         holds=holds,
@@ -261,8 +271,11 @@ def _match_cluster(
         homes=matcher.homes,
         problems=list(problems.values()),
         awaited=[hold for root, hold in problems.items() if any(matcher.may_wait(one, root) for one in unlocated)],
-        ceilings=RenderedCeilings(matcher.candidates, catalog.known).of(snapshot.workloads, results),
+        ceilings=ceilings.of(workloads, results),
         namespaces=_namespaces(matcher.candidates.outputs),
+        passed_over=passed_over,
+        # Each workload helps to tell the others' environment, unless the cluster itself says where they come from.
+        missed=[] if matcher.is_sure(results) else [workload.id for workload in rest],
     )
 
 

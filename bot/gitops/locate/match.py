@@ -106,12 +106,16 @@ class WorkloadMatch:
 
 
 class Matcher:
-    def __init__(self, catalog: Catalog, snapshot: Snapshot, tracking: Tracking, scope: Sequence[Root]) -> None:
+    def __init__(
+        self, catalog: Catalog, snapshot: Snapshot, workloads: Sequence[Workload], tracking: Tracking, scope: list[Root]
+    ) -> None:
+        """`workloads`: those of the snapshot to match."""
         self._catalog, self._known, self._tracking = catalog, catalog.known, tracking
-        self._workloads, self._cluster = snapshot.workloads, snapshot.cluster
-        self.candidates = Candidates(catalog, tracking, scope)
+        self._workloads, self._cluster = workloads, snapshot.cluster
+        self.candidates = Candidates(catalog, tracking, scope, is_for_all=len(workloads) == len(snapshot.workloads))
         self.ambiguities: dict[WorkloadId, dict[BlockId, Object]] = {}
         self.homes: list[str] = []  # the paths that most workloads come from. Several, where they cannot be told apart
+        self._has_broken_a_tie = False
 
     def match(self, earlier: Origins) -> dict[WorkloadId, WorkloadMatch | Hold]:
         self.candidates.load(self._workloads, self._cluster)
@@ -126,6 +130,20 @@ class Matcher:
         lenders = {workload.id: workload.template_from for workload in self._workloads if workload.template_from}
         borrowed = {rollout: _borrowed(matches[rollout], lender, matches) for rollout, lender in lenders.items()}
         return matches | borrowed
+
+    def is_sure(self, matches: Mapping[WorkloadId, WorkloadMatch | Hold]) -> bool:
+        """Whether neither the cluster's other workloads nor an unopened parent could change a match."""
+        found = ((workload, matches[workload.id]) for workload in self._workloads)
+        return not self._has_broken_a_tie and all(
+            isinstance(match, WorkloadMatch) and self._is_sure(workload, match.root) for workload, match in found
+        )
+
+    def _is_sure(self, workload: Workload, root: Root) -> bool:
+        name = self._tracking.name_of(workload)
+        if name and is_named(root, name) and self._tracking.confirmations(root):
+            return True
+        is_guessed_release = isinstance(root.outermost, Chart) and not root.name  # the workloads name its releases
+        return not is_guessed_release and self.candidates.has_every_root
 
     def _narrowed(self, earlier: Origins) -> dict[WorkloadId, list[Candidate]]:
         """The best candidates of each workload: by identity, then by what all the others show of the cluster."""
@@ -144,6 +162,7 @@ class Matcher:
             if kept := [candidate for candidate in found if (candidate.root, candidate.target.key) in origins]:
                 finalists[workload.id] = kept
             elif len(found) > 1:
+                self._has_broken_a_tie = True
                 finalists[workload.id] = self._break_tie(workload, found, ballots[workload.id], won, lost, home)
         return finalists
 

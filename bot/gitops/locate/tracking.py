@@ -69,6 +69,10 @@ class Tracking:
         instance = labels.get(INSTANCE_LABEL, "")  # charts set it too
         return instance if any(each.kind == "Application" for each in self._live.get(instance, ())) else ""
 
+    def points_here(self, workload: Workload) -> bool:
+        """Whether the live object that applied it reads files of this repository."""
+        return any(self._recipes[id(delivery)] for delivery in self._named_by(workload))
+
     def _is_here(self, source: DeliverySource) -> bool:
         return not source.chart and (not source.url or self._neighbours.is_here(source.url))
 
@@ -85,25 +89,37 @@ class Tracking:
             if found and any(_paths(found.recipe)):
                 yield found
 
+    @property
+    def recipes(self) -> list[Recipe]:
+        """All that the cluster's objects point at in this repository."""
+        return [recipe for recipes in self._recipes.values() for recipe in recipes]
+
     def add_undeclared(self) -> None:
         """Add what is live but could not be found in Git, such as the output of a cluster generator."""
+        added: list[Root] = []
         for delivery in sorted((each for named in self._live.values() for each in named), key=self._depth):
-            name, is_tracked = delivery.name, delivery.name in self.tracked
-            if not self._recipes[id(delivery)]:
-                continue
-            named = [root for root in self._catalog.roots if root.name == name or (is_tracked and is_named(root, name))]
-            known = {_paths(self._catalog.roots[root]) for root in named if self.confirmations(root) is not None}
-            self._catalog.add(
-                Root(recipe, (), name) for recipe in self._recipes[id(delivery)] if _paths(recipe) not in known
-            )
+            if recipes := self._recipes[id(delivery)]:
+                known = {_paths(self._catalog.roots[root]) for root in self._roots_named(delivery.name)}
+                undeclared = [Root(recipe, (), delivery.name) for recipe in recipes if _paths(recipe) not in known]
+                self._catalog.add(undeclared)
+                added += undeclared
+        for entry in filter(lambda entry: self._catalog.may_deliver(entry.outermost), added):
+            others = (root for root in self._roots_named(entry.name) if root.via and root.chain[0] != entry)
+            if _paths(entry.outermost) in (_paths(self._catalog.roots[root]) for root in others):
+                self._catalog.remove(entry)  # its own parent came after it
         if self._live:
             self._catalog.drop_covered()
 
-    def _depth(self, delivery: Delivery) -> int:
-        """To sort parents before children: the bootstrap object, and then the shortest paths."""
-        if delivery.name == "flux-system":
-            return -1
-        return sum(recipe.path.count("/") for recipe in self._recipes[id(delivery)])
+    def _roots_named(self, name: str) -> list[Root]:
+        is_tracked = name in self.tracked
+        named = (root for root in self._catalog.roots if root.name == name or (is_tracked and is_named(root, name)))
+        return [root for root in named if self.confirmations(root) is not None]
+
+    def _depth(self, delivery: Delivery) -> tuple[bool, bool, int]:
+        """To sort parents before children: the bootstrap object, the other parents, and the shortest paths first."""
+        recipes = self._recipes[id(delivery)]
+        is_parent = any(map(self._catalog.may_deliver, recipes))
+        return delivery.name != "flux-system", not is_parent, sum(recipe.path.count("/") for recipe in recipes)
 
     def _deliveries(self, stage: Root) -> list[Delivery]:
         named = self._live.get(stage.name, [])

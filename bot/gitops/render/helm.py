@@ -1,8 +1,10 @@
 """Assemble a chart with its dependencies, and render it."""
 
+import fnmatch
 import functools
 import json
 import posixpath
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +23,10 @@ from bot.model.cluster.delivery import parse_argo_source
 from bot.model.documents.nested import dig, list_at, map_at, merge, text_at
 from bot.model.reasons import Code, Hold, Reason
 
+READS_FILES = ".Files"
+
+_FILES_CALL = re.compile(r'[."]Files\b(?:\.\w+ +(?:\(printf +)?"([^"{\[\\]*)")?')
+_OTHER_VALUES = re.compile(r"(ci/)?[^/]*values[^/]*\.ya?ml")
 _SKIP_SCHEMA = "--skip-schema-validation"
 _LISTINGS = ("Chart.yaml", "requirements.yaml")
 
@@ -50,6 +56,7 @@ class Helm:
         self._tree, self._sandbox, self._fetcher = tree, sandbox, fetcher
         self._packages: dict[tuple[str, bool], Package] = {}
         self._can_nest = functools.cache(self._find_can_nest)
+        self.readable_files = functools.cache(self._readable_files)
         self._nests_alike: dict[Hashable, bool] = {}  # as a release that was rendered both ways has shown
 
     def folder(self, chart: Chart) -> str:
@@ -98,6 +105,20 @@ class Helm:
         package.charts.append(((), folder))
         return package
 
+    def _readable_files(self, folder: str, may_read_any_file: bool) -> dict[str, str]:
+        """Without other environments' values, which lie in the chart's folder, unless a template may read them."""
+        package = self.package(folder)
+        files = (source for source in package.files.values() if not isinstance(source, Text))  # `tpl` may run any
+        calls = {name for file in files for name in _FILES_CALL.findall(self._tree.peek(file))}
+        patterns = ["*"] if may_read_any_file else [re.sub(r"%[^a-zA-Z]*\w", "*", name) or "*" for name in calls]
+        return {
+            name: source
+            for name, source in package.files.items()
+            if name == "values.yaml"
+            or not _OTHER_VALUES.fullmatch(name)
+            or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+        }
+
     def _vendored(self, names: dict[str, str], fetch: bool) -> dict[str, str]:
         folders = []
         for name, file in names.items():
@@ -122,7 +143,7 @@ class Helm:
         package = self.package_of(chart)
         missing = next(iter(package.missing.values()), None)
         try:
-            text = self._post_rendered(chart, self._template(chart, package, texts)) if package.files else None
+            text = self._post_rendered(chart, self._template(chart, texts)) if package.files else None
             pieces = [] if text is None else list(map(Piece, split(text)))
         except HoldError:
             if not missing:
@@ -188,7 +209,7 @@ class Helm:
 
     def _prints_alone(self, chart: Chart, texts: NewTexts, printed: str | None) -> bool:
         """Not so where a chart makes random values, or another version of Helm treats subcharts otherwise."""
-        alone = self._template(chart, self.package_of(chart), texts)
+        alone = self._template(chart, texts)
         return printed is not None and together.is_same_output(alone, printed)
 
     def _packaged_values(self, chart: Chart) -> list[str]:
@@ -201,14 +222,17 @@ class Helm:
         layers += [json.dumps(values, ensure_ascii=False) for values in self.override_values(chart, texts)]
         return together.Release(chart.release, chart.namespace or "default", tuple(layers))
 
-    def _template(self, chart: Chart, package: Package, texts: NewTexts) -> str:
-        files = {f"chart/{name}": source for name, source in package.files.items()}
+    def _template(self, chart: Chart, texts: NewTexts) -> str:
         command = ["helm", "template", *chart.capabilities.flags(), "--skip-tests"]
         if chart.override_parameters:
             patch = self._tree.first(chart.override_parameters.file, texts)[1]
             command += parameter_flags(parse_argo_source(patch), chart.environment)
         release = self._release(chart, texts)
         command += [*chart.flags, f"--namespace={release.namespace}"]
+        # A template that copies its context copies each file of the chart byte by byte, so unread ones are left out.
+        reads_any = bool(chart.remote or chart.file_parameters) or READS_FILES in "".join([*command, *release.layers])
+        linked = self._sandbox.with_folders_linked(self.readable_files(self.folder(chart), reads_any), texts)
+        files = {f"chart/{name}": source for name, source in linked.items()}
         if chart.replaces_defaults and (self._packaged_values(chart) or not chart.remote):
             files["chart/values.yaml"] = Text("{}")
         for number, text in enumerate(release.layers):

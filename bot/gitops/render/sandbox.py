@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -63,6 +63,8 @@ class Sandbox:
         self.was_disturbed = False  # a render failed for a cause that is not in its files, such as a full disk
         self._versions: dict[str, str] = {}
         self._asking_version = threading.Lock()
+        self._copies: dict[tuple[tuple[str, str], ...], Path] = {}
+        self._copying = threading.Lock()
 
     def close(self) -> None:
         self._closed = True
@@ -85,19 +87,41 @@ class Sandbox:
         """A folder with only these files. Those that are unchanged are links, so nothing is copied."""
         folder = self.folder()
         try:
-            for parent in {name.rpartition("/")[0] for name in files}:
-                (folder / parent).mkdir(parents=True, exist_ok=True)
-            for name, source in files.items():
-                real = "" if isinstance(source, Text | Link) else self._tree.real(source) or ""
-                if isinstance(source, Link):
-                    (folder / name).symlink_to(folder / source)
-                elif isinstance(source, Text) or real in texts:
-                    (folder / name).write_bytes(texts.get(real, source).encode())
-                elif real:
-                    os.symlink(self._tree.on_disk(real), f"{folder}/{name}")  # noqa: PTH211 - Path is slower
+            self._fill(folder, files, texts)
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def _fill(self, folder: Path, files: Mapping[str, str], texts: NewTexts) -> None:
+        for parent in {name.rpartition("/")[0] for name in files}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+        for name, source in files.items():
+            real = "" if isinstance(source, Text | Link) else self._tree.real(source) or ""
+            if isinstance(source, Link):
+                (folder / name).symlink_to(folder / source)
+            elif isinstance(source, Text) or real in texts:
+                (folder / name).write_bytes(texts.get(real, source).encode())
+            elif real:
+                os.symlink(self._tree.on_disk(real), f"{folder}/{name}")  # noqa: PTH211 - Path is slower
+
+    def with_folders_linked(self, files: Mapping[str, str], texts: NewTexts) -> dict[str, str]:
+        """The same files, where each top folder that no edit touches is one link to a copy that all renders share."""
+        folders: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, source in files.items():
+            top, _, inside = name.partition("/")
+            folders[top][inside] = source
+        linked: dict[str, str] = {}
+        for top, inner in folders.items():
+            is_edited = texts and any(self._tree.real(source) in texts for source in inner.values())
+            if "" in inner or is_edited:
+                linked |= {f"{top}/{inside}".rstrip("/"): source for inside, source in inner.items()}
+                continue
+            with self._copying:
+                if (key := tuple(inner.items())) not in self._copies:
+                    self._fill(copy := self.folder(), inner, {})
+                    self._copies[key] = copy
+            linked[top] = Link(self._copies[key])
+        return linked
 
     @functools.cached_property
     def _environment(self) -> dict[str, str]:

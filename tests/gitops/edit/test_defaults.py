@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from bot.gitops.locate.located import with_traces
+from bot.gitops.locate.question import with_traces
 from bot.lifecycle.reconcile import reconcile
 from bot.model.plan.decision import resizes_of
 from tests import builders

@@ -203,3 +203,21 @@ def test_a_hook_that_reads_the_same_key_is_named_though_it_is_not_live(repo):
     repo.write(chart(template=f"{deployment('api', FROM_VALUES)}---\n{deployment('migrate', FROM_VALUES, kind='Job')}"))
     hook = ContainerId(live("migrate", kind="Job").id, "app")
     assert repo.locate(live())[0].shared_with["app", Field.MEMORY_REQUEST] == {hook}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"chart/templates/all.yaml": deployment("api", '{{- .Files.Get "values-sizes.yaml" | nindent 12 }}')},
+        {"chart/templates/all.yaml": deployment("api", '{{- (get . "Files").Get "values-sizes.yaml" | nindent 12 }}')},
+        {
+            "chart/templates/all.yaml": deployment("api", '{{- tpl (.Files.Get "block.txt") . | nindent 12 }}'),
+            "chart/block.txt": '{{ .Files.Get (printf "values-%.5s.yaml" "sizes") }}',
+        },
+    ],
+    ids=["by-name", "by-key", "through-tpl"],
+)
+def test_a_values_file_that_a_template_reads_is_staged(repo, files):
+    repo.write(chart(), files, {"chart/values-sizes.yaml": BLOCK})
+    location, *_ = repo.locate(live(), roots={"prod": ["chart/values-sizes.yaml"]})
+    assert location.containers == {"app"}

@@ -10,7 +10,8 @@ from bot.config.sections import Config
 from bot.model.cluster import metrics
 from bot.model.progress import no_progress
 from bot.observe.metrics import read
-from bot.observe.sources import read_objects_first
+from bot.observe.sources import open_sources
+from bot.pipeline import Needs
 from tests.lab import MIB
 from tests.observe.front import front
 from tests.observe.reading import observe, plain
@@ -22,7 +23,7 @@ def options_for(lab):
 
 
 def read_only(options, *workloads):
-    _, with_usage = read_objects_first(options, Config(), no_progress)
+    with_usage = open_sources(options, Config(), no_progress).with_usage
     (snapshot,) = with_usage(frozenset(workload.id for workload in workloads)).snapshots
     return snapshot
 
@@ -64,8 +65,8 @@ def test_a_standby_is_explained_by_the_usage_of_its_twin(scenario):
     for name in ("api-green", "cart", "search", "web"):
         scenario.add(name, requests=requests, cpu=0.01, memory=50 * MIB)
     options = options_for(scenario.start())
-    whole = {key.name: decision for key, decision in plan_for(options).decisions.items()}
-    narrow = plan_for(options, question=lambda *_: [whole["api-green"].id])
+    whole = {key.name: decision for key, decision in plan_for(options, Needs("nothing")).decisions.items()}
+    narrow = plan_for(options, Needs("nothing", question=lambda _: [whole["api-green"].id]))
     assert narrow.decisions[whole["api-green"].id].resizes == whole["api-green"].resizes
     assert list(whole["api-green"].resizes.values()) != list(whole["cart"].resizes.values())
     assert [facts.workload.id.name for facts in narrow.facts if not facts.workload.failure] == ["api-blue", "api-green"]
@@ -79,6 +80,6 @@ def test_a_namespace_with_no_usage_is_not_taken_for_a_wrong_store(new_scenario, 
     lab = seen.start()
     unseen.create()
     options = replace(options_for(lab), namespaces=(seen.namespace, unseen.namespace))
-    objects, _ = read_objects_first(options, Config(), no_progress)
+    objects = open_sources(options, Config(), no_progress).objects()
     (asked,) = (one for one in objects.snapshots[0].workloads if one.id.namespace == unseen.namespace)
     assert not read_only(options, asked).failures
