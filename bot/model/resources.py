@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from bot.model.quantity import RESOURCE_NAMES, QuantityError, Resource, format_amount, parse_amount
@@ -17,11 +18,11 @@ class Field(StrEnum):
     CPU_LIMIT = "limits.cpu"
     MEMORY_LIMIT = "limits.memory"
 
-    @property
+    @cached_property
     def side(self) -> Side:
         return "requests" if self.startswith("requests") else "limits"
 
-    @property
+    @cached_property
     def resource(self) -> Resource:
         return "cpu" if self.endswith("cpu") else "memory"
 

@@ -41,7 +41,8 @@ def solve_alone(facts: WorkloadFacts, guards: Sequence[Guard]) -> Alone:
     asked = [justified(recommendation) for recommendation in recommended]
     bounds = [bound for resource in facts.resources for bound in bounds_for(resource, guards)]
     guarded = solve(asked, bounds, PASSES)
-    solution = solve(asked, guarded.bounds, (*PASSES, worth_a_restart))
+    too_small = list(worth_a_restart(guarded.answers))
+    solution = solve(asked, guarded.bounds, (*PASSES, worth_a_restart)) if too_small else guarded
     sized = {resource.name for resource in facts.resources if resource.can_be_sized}
     return Alone(
         facts,

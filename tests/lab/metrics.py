@@ -27,6 +27,11 @@ OOM_EVENTS = "container_oom_events_total"
 WAITING = "container_pressure_cpu_waiting_seconds_total"
 PERIODS = "container_cpu_cfs_periods_total"
 THROTTLED = "container_cpu_cfs_throttled_periods_total"
+READY_PODS = {
+    "Deployment": "kube_deployment_status_replicas_available",
+    "StatefulSet": "kube_statefulset_status_replicas_ready",
+    "DaemonSet": "kube_daemonset_status_number_ready",
+}
 
 PAUSE_IMAGE = "registry.invalid/pause:3.10"
 PAUSE_BYTES = 220 * 1024
@@ -45,13 +50,18 @@ def node_series(timeline):
 
 
 def workload_series(workload, timeline):
-    owners = {}
+    owners, ready_pods = {}, np.zeros(timeline.total)
     for pod in workload.pods:
         if span := timeline.span(pod.start, pod.stop):
             state = StateSeries(workload, pod, timeline, span)
             yield from state
             yield from CadvisorSeries(workload, pod, timeline, span)
             owners.setdefault(pod.owner, []).append(state.span)
+            ready_pods[state.span.start : state.span.stop] += state.is_ready
+    if owners and workload.kind in READY_PODS:
+        span = range(min(span.start for spans in owners.values() for span in spans), timeline.total)
+        labels = KSM | {"namespace": workload.namespace, workload.kind.lower(): workload.name}
+        yield Series(READY_PODS[workload.kind], labels, span, ready_pods[span.start :], KSM_PHASE_MS)
     if workload.pod_owner_kind == workload.kind:
         return
     metric, label = {"ReplicaSet": ("replicaset", "replicaset"), "Job": ("job", "job_name")}[workload.pod_owner_kind]
@@ -79,15 +89,15 @@ class StateSeries:
         finishes = workload.pod_owner_kind == "Job" and pod.stop
         self.span = timeline.span(pod.start, pod.stop + FINISHED_POD_KEPT) if finishes else life
         self.is_running = np.arange(len(self.span)) < len(life)
+        self.is_ready = np.all([self.ready(container) for container in pod.containers], axis=0)
 
     def __iter__(self):
         yield self.series("kube_pod_owner", 1.0, **owned_by(self.workload.pod_owner_kind, self.pod.owner))
         has_failed = any(container.exit_reason != "Completed" for container in self.pod.containers)
         yield self.series("kube_pod_status_phase", self.is_running, phase="Running")
         yield self.series("kube_pod_status_phase", ~self.is_running, phase="Failed" if has_failed else "Succeeded")
-        ready = np.all([self.ready(container) for container in self.pod.containers], axis=0)
-        yield self.series("kube_pod_status_ready", ready, condition="true")
-        yield self.series("kube_pod_status_ready", ~ready, condition="false")
+        yield self.series("kube_pod_status_ready", self.is_ready, condition="true")
+        yield self.series("kube_pod_status_ready", ~self.is_ready, condition="false")
         for container in self.pod.containers:
             yield from self.container_series(container)
 

@@ -30,6 +30,12 @@ LIMITS = "kube_pod_container_resource_limits"
 RESTARTS = "kube_pod_container_status_restarts_total"
 LAST_TERMINATED_REASON = "kube_pod_container_status_last_terminated_reason"
 TERMINATED_REASON = "kube_pod_container_status_terminated_reason"
+# A controller's count of its Ready pods, by kind. The label with its name is the kind in lower case.
+READY_PODS: Mapping[str, str] = {
+    "Deployment": "kube_deployment_status_replicas_available",
+    "StatefulSet": "kube_statefulset_status_replicas_ready",
+    "DaemonSet": "kube_daemonset_status_number_ready",
+}
 
 # From applications. Any of these shows which runtime a container runs.
 RUNTIMES: Mapping[str, tuple[str, ...]] = {

@@ -1,6 +1,7 @@
 """Signs that a container used less than it needed: it waited for a CPU, or none of its pods was Ready."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from bot.model.units import HOUR, steps_to_cover
 from bot.observe.metrics import queries
 from bot.observe.metrics.batch import NamespaceBatch, TrackedContainer, UsageFields
 from bot.observe.metrics.cpu import alive_steps
-from bot.observe.metrics.store.tracks import Track, Tracks
+from bot.observe.metrics.store.splitting import PodSelection
+from bot.observe.metrics.store.tracks import SeriesKey, Track, Tracks
 from bot.observe.metrics.window import Window
 
 
@@ -59,6 +61,8 @@ def readiness(batch: NamespaceBatch) -> UsageFields:
     asked = subjects if {metrics.POD_READY, metrics.CONTAINER_READY} & batch.store.collected else []
     window = batch.window
     always_ready = {subject for subject in asked if _is_ready_since(window.start, subject)}
+    unread = [subject for subject in asked if subject.earlier.unready_seconds is None and subject not in always_ready]
+    always_ready.update(_ready_by_their_controllers(batch, unread))
     in_doubt = [subject for subject in asked if subject not in always_ready]
     fresh = batch.extend(query, in_doubt, lambda earlier: earlier.unready_seconds is not None)
     fields: dict[TrackedContainer, dict[str, object]] = {subject: {"unready_seconds": 0} for subject in always_ready}
@@ -81,3 +85,18 @@ def readiness(batch: NamespaceBatch) -> UsageFields:
 
 def _is_ready_since(moment: int, subject: TrackedContainer) -> bool:
     return any(live.pod.ready_since is not None and live.pod.ready_since <= moment for live in subject.live_pods)
+
+
+def _ready_by_their_controllers(batch: NamespaceBatch, subjects: list[TrackedContainer]) -> Iterator[TrackedContainer]:
+    """Those that counted a Ready pod at every scrape. That is one series to scan, however many pods there were."""
+    for kind, metric in metrics.READY_PODS.items():
+        own = [subject for subject in subjects if subject.workload.id.kind == kind and subject.usage.runs]
+        if not own or metric not in batch.store.collected:
+            continue
+        scope = PodSelection(tuple(sorted({subject.workload.id.namespace for subject in own})), len(own))
+        fewest = batch.reader.tracks(queries.fewest_ready(kind), scope, batch.window.start, batch.window.at)
+        for subject in own:
+            track = fewest.get(SeriesKey(subject.workload.id.namespace, name=subject.workload.id.name))
+            spans_its_runs = track and track.start < subject.usage.runs[0].first and track.end >= batch.window.at
+            if track and spans_its_runs and (track.values >= 1).all():
+                yield subject

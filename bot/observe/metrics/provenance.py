@@ -42,7 +42,7 @@ def is_same_store(client: Prometheus, clusters: ClusterLabels, earlier: Snapshot
         if peak := life.peak_at(end):
             expected[namespace, life.pod, container, series_of(life)] = peak
     sizes = dict(Counter(key[0] for key in expected).most_common(_NAMESPACES_COMPARED))
-    scope = PodSelection(tuple(sorted(sizes)), sum(sizes.values()))
+    scope = PodSelection.of(dict(sorted(sizes.items())))
     reader = SeriesReader(client, clusters, lambda names: sorted({key[1] for key in expected if key[0] in names}))
     tracks = reader.once(queries.MEMORY, scope, end - HOUR, end) if sizes else {}
     if not tracks:

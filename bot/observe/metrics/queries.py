@@ -1,7 +1,6 @@
 """All the PromQL. Queries are bare, one series a container: joins and rounding cost the server several times more."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ from bot.model.units import DAY, HOUR, MINUTE
 from bot.observe.metrics.store.tracks import SeriesKey
 
 CONTAINERS = 'container!="",container!="POD"'  # the other rows are pod totals and sandboxes
+_ESCAPES = {ord(sign): f"\\{sign}" for sign in r"\.+*?()|[]{}^$"}
 
 POD = ("namespace", "pod")
 CONTAINER = (*POD, "container")
@@ -34,7 +34,7 @@ class Query:
         return template.replace("$step", _duration(seconds or self.step)).replace("$match", matchers)
 
     def key_of(self, labels: Labels) -> SeriesKey:
-        return SeriesKey(**{name: labels.get(name, "") for name in self.key})
+        return SeriesKey._make([labels.get(name, "") if name in self.key else "" for name in SeriesKey._fields])
 
     def for_sidecars(self) -> "Query":
         return replace(self, template=metrics.for_sidecars(self.template))
@@ -66,6 +66,11 @@ def resets(scrape_seconds: int) -> Query:
     """The hours in which a run ended, for a stack that gives all of a container's runs one series."""
     template = _cadvisor("resets", metrics.CPU_USAGE).replace("$step", _duration(HOUR + 2 * scrape_seconds))
     return Query(f"{template} > 0", HOUR, CONTAINER)
+
+
+def fewest_ready(kind: str) -> Query:
+    fewest = _state(metrics.READY_PODS[kind], function="min_over_time")
+    return Query(f'label_replace({fewest},"name","$1","{kind.lower()}","(.*)")', DAY, ("namespace", "name"))
 
 
 MEMORY = Query(_cadvisor("max_over_time", metrics.WORKING_SET), MEMORY_STEP, (*RUN, "image"))
@@ -105,6 +110,7 @@ OPTIONAL = {
     **dict.fromkeys((*LAST_REASON_METRICS, metrics.POD_STATUS_REASON), 'pod!="",reason!=""'),
     metrics.POD_READY: 'pod!="",condition="true"',
     metrics.CONTAINER_READY: 'pod!="",container!=""',
+    **{metric: f'{kind.lower()}!=""' for kind, metric in metrics.READY_PODS.items()},
 }
 
 RUNTIMES = Query(
@@ -135,7 +141,7 @@ def quoted(text: str) -> str:
 
 def regex_for(name: str) -> str:
     """Dashes stay bare, so that Prometheus sees a set of names and looks each one up."""
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name)
+    return name.translate(_ESCAPES)
 
 
 def _duration(seconds: int) -> str:

@@ -126,7 +126,7 @@ def _measure_all(
     def attempt(names: tuple[str, ...]) -> None:
         result: BatchUsage | str
         try:
-            scope = PodSelection(names, sum(sizes[name] for name in names))
+            scope = PodSelection.of({name: sizes[name] for name in names})
             result = measure(sources, scope, wanted.window(names[0]), wanted.asked)
         except SourceError as error:
             sources.inventory.result()  # where the cluster failed, that is the error

@@ -66,5 +66,5 @@ def was_scaled(cpu: CpuHistory) -> bool:
 
 def _hourly_counts(cpu: CpuHistory) -> Floats:
     """The median, so that the extra pods of a rollout do not count."""
-    counts: Floats = np.sort(np.nan_to_num(in_rows(cpu.pods.astype(np.float32), _STEPS_AN_HOUR)), axis=1)
+    counts: Floats = np.sort(np.fmax(in_rows(cpu.pods.astype(np.float32), _STEPS_AN_HOUR), 0), axis=1)
     return counts[:, _STEPS_AN_HOUR // 2 - 1]

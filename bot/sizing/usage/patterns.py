@@ -23,9 +23,9 @@ def recurring_spike(busiest: Floats) -> tuple[float, Literal["daily", "weekly"]]
     held = busiest[: len(busiest) - _HELD_STEPS + 1]
     for shift in range(1, _HELD_STEPS):
         held = np.minimum(held, busiest[shift : shift + len(held)])
-    hours = np.nan_to_num(row_peaks(held, HOUR // CPU_STEP))
+    hours = np.fmax(row_peaks(held, HOUR // CPU_STEP), 0)
     near = _near(hours)
-    days = np.nan_to_num(in_rows(near, _HOURS_A_DAY))
+    days = np.fmax(in_rows(near, _HOURS_A_DAY), 0)
     daily = np.sort(days, axis=0)[len(days) // 3].max()  # on two days in three, so weekdays suffice
     weekly = np.minimum(hours[_HOURS_A_WEEK:], near[:-_HOURS_A_WEEK]).max(initial=0)
     return (float(weekly), "weekly") if weekly > 1.1 * daily else (float(max(daily, weekly)), "daily")

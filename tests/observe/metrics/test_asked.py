@@ -69,7 +69,8 @@ def test_a_standby_is_explained_by_the_usage_of_its_twin(scenario):
     narrow = plan_for(options, Needs("nothing", question=lambda _: [whole["api-green"].id]))
     assert narrow.decisions[whole["api-green"].id].resizes == whole["api-green"].resizes
     assert list(whole["api-green"].resizes.values()) != list(whole["cart"].resizes.values())
-    assert [facts.workload.id.name for facts in narrow.facts if not facts.workload.failure] == ["api-blue", "api-green"]
+    (snapshot,) = narrow.snapshots.values()
+    assert [workload.id.name for workload in snapshot.workloads if not workload.failure] == ["api-blue", "api-green"]
 
 
 def test_a_namespace_with_no_usage_is_not_taken_for_a_wrong_store(new_scenario, monkeypatch):

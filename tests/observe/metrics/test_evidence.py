@@ -235,6 +235,15 @@ def test_unready_time_is_that_with_no_pod_ready(lab, dropped):
     assert [usage(snapshot, name).unready_seconds for name in ("down", "half-down", "backup")] == [10 * HOUR, 0, None]
 
 
+def test_pods_are_asked_whether_they_were_ready_only_where_their_controller_leaves_a_doubt(lab, seen):
+    assert_same(observe_without(lab, metrics.READY_PODS["Deployment"]), seen)
+    with front(lab.store.url) as proxy:
+        observe(lab, prometheus=proxy.url)
+    asked = " ".join(call.query for call in proxy.calls if f"avg_over_time({metrics.POD_READY}" in call.query)
+    assert "down-" in asked
+    assert "calm-" not in asked
+
+
 def test_what_the_store_lacks_is_unknown_and_is_asked_for_once(lab, prometheus):
     lacking = (metrics.OOM_EVENTS, metrics.HIGH_WATER, metrics.CPU_WAITING, metrics.POD_READY, metrics.CONTAINER_READY)
     dropped = (*lacking, metrics.POD_STATUS_REASON)

@@ -71,7 +71,8 @@ def namesakes(scenario, node=0):
     for workload in scenario.workloads:
         idle = [Container(memory=50 * MIB)]
         pods = [Pod(containers=idle, revision="other", node=node, uid=f"{pod.uid[:-4]}0000") for pod in workload.pods]
-        yield from workload_series(replace(workload, pods=pods).settle(scenario.timeline), scenario.timeline)
+        series = workload_series(replace(workload, pods=pods).settle(scenario.timeline), scenario.timeline)
+        yield from (one for one in series if one.name not in metrics.READY_PODS.values())  # those name no pod
 
 
 @pytest.mark.parametrize("digest", ["its own", "the same", None])

@@ -20,7 +20,7 @@ from bot.observe.metrics.store.prometheus import (
 from bot.observe.metrics.store.tracks import SeriesKey, Track, Tracks, floor, is_usable
 from bot.observe.workers import in_parallel
 
-POINTS_A_REPLY = 150_000  # about 6 MB of JSON
+POINTS_A_REPLY = 300_000  # about 10 MB of JSON
 _MOST_STEPS = 10_000  # Prometheus takes 11,000
 _LONGEST_SPAN = 30 * DAY  # Azure takes 32 days
 _PODS_A_QUERY = 200  # keeps the text under VictoriaMetrics' 16 KiB
@@ -37,6 +37,11 @@ class PodSelection:
     namespaces: tuple[str, ...]
     size: int  # about how many containers run at once
     pods: tuple[str, ...] = ()  # empty for all
+    sizes: tuple[int, ...] = ()  # the share of each namespace, where it is known
+
+    @classmethod
+    def of(cls, sizes: Mapping[str, int]) -> "PodSelection":
+        return cls(tuple(sizes), sum(sizes.values()), sizes=tuple(sizes.values()))
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,11 @@ class SeriesReader:
         """Every step from the one that holds `since`. A last hour or day that is under way stops at `until`."""
         start, end = floor(since, query.step), floor(until, query.step)
         parts = []
-        for each in self._narrowed(scope, query.cost * min((end - start) // query.step, _FEWEST_STEPS)):
+        steps = (end - start) // query.step
+        groups = _by_namespace(scope, POINTS_A_REPLY // max(query.cost * steps, 1))
+        for each in (
+            part for group in groups for part in self._narrowed(group, query.cost * min(steps, _FEWEST_STEPS))
+        ):
             spans = _spans(start, end, query.step, POINTS_A_REPLY // (max(each.size, 1) * query.cost))
             if until > end and query.step > CPU_STEP:
                 spans.append((end, until))
@@ -196,6 +205,18 @@ def _spans(start: int, end: int, step: int, most_steps: int) -> list[tuple[int, 
     count = math.ceil(steps / max(1, min(most_steps, _MOST_STEPS, _LONGEST_SPAN // step)))
     edges = [start + steps * index // count * step for index in range(count)]
     return list(zip(edges, [*edges[1:], end], strict=False))
+
+
+def _by_namespace(scope: PodSelection, most: int) -> list[PodSelection]:
+    """Into groups of about `most` containers. A split in time costs more, as a series is then in several parts."""
+    if scope.pods or len(scope.sizes) != len(scope.namespaces) or scope.size <= most:
+        return [scope]
+    groups: list[dict[str, int]] = [{}]
+    for name, size in zip(scope.namespaces, scope.sizes, strict=True):
+        if groups[-1] and sum(groups[-1].values()) + size > most:
+            groups.append({})
+        groups[-1][name] = size
+    return list(map(PodSelection.of, groups))
 
 
 def _chunks(scope: PodSelection) -> list[PodSelection]:

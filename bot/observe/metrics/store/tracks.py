@@ -106,7 +106,7 @@ class SeriesKey(NamedTuple):
     pod: str = ""
     container: str = ""
     id: str = ""  # the path of the run's cgroup
-    name: str = ""  # the container runtime's name for the run
+    name: str = ""  # the container runtime's name for the run, or a controller's own
     image: str = ""
     uid: str = ""  # the pod's
     reason: str = ""
