@@ -8,10 +8,9 @@ from typing import NamedTuple, Self
 
 from bot.gitops.cache.store import Store, digest
 from bot.gitops.discover.catalog import Catalog
-from bot.gitops.edit.choices import edits_of
 from bot.gitops.edit.comments import comments_on
 from bot.gitops.edit.editor import BlockHold, Editor, ProvedEdits
-from bot.gitops.edit.trials import BlockResizes
+from bot.gitops.edit.trials import BlockResizes, edits_of
 from bot.gitops.holds import HoldError
 from bot.gitops.locate.located import Located, locate
 from bot.gitops.locate.match import WorkloadMatch

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from bot.gitops.cache.store import Entry, digest
 from bot.gitops.discover.catalog import Catalog
-from bot.gitops.edit.choices import EditChoices, Separation
+from bot.gitops.edit.choices import EditChoices
 from bot.gitops.edit.prove import amounts_between
+from bot.gitops.edit.separations import Separation
 from bot.gitops.edit.trials import BlockResizes
 from bot.gitops.locate.trace import Tracer, mentions_resources
 from bot.gitops.render.kustomize import KUSTOMIZATION_NAMES
@@ -37,6 +38,7 @@ class KnownTraces:
     def __init__(self, catalog: Catalog, tracer: Tracer, choices: EditChoices) -> None:
         """The catalog must be final."""
         self._catalog, self._tracer, self._choices = catalog, tracer, choices
+        self._separations = choices.separations
         self._known, self._renderer, self._tree = catalog.known, catalog.renderer, catalog.renderer.tree
         self._key = functools.cache(self._find_key)
         self._layout = functools.cache(self._layout_digest)
@@ -102,7 +104,7 @@ class KnownTraces:
 
     def look_ahead(self, block_ids: Iterable[BlockId]) -> None:
         """Do at once the renders that `separation` would do one by one."""
-        self._choices.look_ahead(block_id for block_id in block_ids if self._lacks("separation", block_id))
+        self._separations.look_ahead(block_id for block_id in block_ids if self._lacks("separation", block_id))
 
     def is_known(self, block_ids: Iterable[BlockId]) -> bool:
         """Whether tracing them takes no render."""
@@ -130,7 +132,7 @@ class KnownTraces:
 
     def separation(self, block_id: BlockId) -> Separation:
         root, key, name = block_id
-        return self._entry(root).recall(("separation", key, name), lambda: self._choices.separation(block_id))
+        return self._entry(root).recall(("separation", key, name), lambda: self._separations.of(block_id))
 
     def common_layers(self, block_id: BlockId) -> list[tuple[str, str]]:
         """The file of each, and its place there."""
@@ -144,7 +146,9 @@ class KnownTraces:
 
     def can_leave_other_roots(self, block_id: BlockId) -> bool:
         root, key, name = block_id
-        return self._entry(root).recall(("leaves", key, name), lambda: self._choices.can_leave_other_roots(block_id))
+        return self._entry(root).recall(
+            ("leaves", key, name), lambda: self._separations.can_leave_other_roots(block_id)
+        )
 
     def may_be_tied_to_other_roots(self, root: Root) -> bool:
         """Told without tracing it: it has no layer of its own, or a template may hold its numbers."""

@@ -8,9 +8,19 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from bot.gitops.discover.catalog import Catalog
-from bot.gitops.edit.choices import EditChoice, EditChoices, edits_of
+from bot.gitops.edit.choices import EditChoices
 from bot.gitops.edit.prove import Effect, NewAmounts, Prover, amounts_between, intended_patch
-from bot.gitops.edit.trials import BlockResizes, EditExtent, Effects, Search, Trial, Trials, unwanted
+from bot.gitops.edit.trials import (
+    BlockResizes,
+    EditChoice,
+    EditExtent,
+    Effects,
+    Search,
+    Trial,
+    Trials,
+    edits_of,
+    unwanted,
+)
 from bot.gitops.holds import HoldError
 from bot.gitops.locate.trace import Tracer
 from bot.gitops.render.objects import VALUES
@@ -63,7 +73,7 @@ class Editor:
     ) -> None:
         self._catalog, self._renderer, self._tracer = catalog, catalog.renderer, tracer
         self._trials = Trials(catalog, tracer, Prover(catalog, may_derive=may_derive))
-        self._choices, self._may_share = choices, may_share
+        self._choices, self._separations, self._may_share = choices, choices.separations, may_share
         self._found: dict[Hashable, ProvedEdits | BlockHold] = {}
 
     def edit(self, wanted: Sequence[BlockResizes]) -> list[ProvedEdits | BlockHold]:
@@ -123,7 +133,7 @@ class Editor:
                 links.append([first, *others])
             else:
                 pairs = itertools.permutations([first, *others], 2)
-                links += [pair for pair in pairs if not self._choices.can_separate(*pair)]
+                links += [pair for pair in pairs if not self._separations.can_separate(*pair)]
         block_ids, numbers_of = list(resizes), {block_id: number for number, block_id in enumerate(resizes)}
         groups = linked([numbers_of[block_id] for block_id in link] for link in links)
         return [{block_ids[number]: resizes[block_ids[number]] for number in group} for group in groups]
@@ -220,14 +230,14 @@ class Editor:
     def _choices_for(self, block_id: BlockId, amounts: NewAmounts, resizes: BlockResizes) -> Iterator[EditChoice]:
         """With today's numbers kept for the readers that are known, before any render, not to want the change."""
         others = (other for other in resizes if other != block_id and self._share_a_source(block_id, other))
-        aliases_may_follow = any(self._choices.can_separate(block_id, other) for other in others)
+        aliases_may_follow = any(self._separations.can_separate(block_id, other) for other in others)
         for choice in self._choices.for_block(block_id, amounts, resizes):
             if self._may_share:
                 yield choice
                 continue
-            keeping = self._choices.keeping_readers(block_id, amounts, choice, resizes)
-            if not aliases_may_follow and self._choices.reaches_other_blocks(choice):
-                yield self._choices.keeping_aliases(keeping)
+            keeping = self._separations.keeping_readers(block_id, amounts, choice, resizes)
+            if not aliases_may_follow and self._separations.reaches_other_blocks(choice):
+                yield self._separations.keeping_aliases(keeping)
             yield keeping
 
     def _share_a_source(self, one: BlockId, other: BlockId) -> bool:
@@ -264,7 +274,9 @@ class Editor:
                     return proved
                 elsewhere = bool(blind) or any(other.root.outermost != block_id.root.outermost for other in others)
                 if not self._can_share(block_id, choice, amounts, proved, resizes, elsewhere):
-                    repairs.append(self._choices.keeping_aliases(self._choices.keeping(block_id, choice, others)))
+                    repairs.append(
+                        self._separations.keeping_aliases(self._separations.keeping(block_id, choice, others))
+                    )
                     raise HoldError(self._shared(block_id, choice, others, blind))
                 shared.setdefault(_Spread(elsewhere, len(others)), proved)
             except HoldError as error:

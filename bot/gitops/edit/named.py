@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.gitops.discover.catalog import Catalog
-from bot.gitops.edit.choices import EditChoices, edits_of
+from bot.gitops.edit.choices import EditChoices
 from bot.gitops.edit.editor import BlockHold, Editor, ProvedEdits
 from bot.gitops.edit.prove import NewAmounts
+from bot.gitops.edit.trials import edits_of
 from bot.gitops.holds import HoldError
 from bot.gitops.locate.trace import Tracer
 from bot.gitops.render.kustomize import kustomization_in

@@ -17,6 +17,8 @@ from bot.gitops.locate.trace import Tracer
 from bot.gitops.render.objects import RenderedKey
 from bot.gitops.render.roots import BlockId, Root
 from bot.gitops.tree import Edit, NewTexts
+from bot.gitops.yaml.splice import HAND_ON_ANCHOR
+from bot.model.documents.nested import KeyPath
 from bot.model.resources import Resources
 
 BlockResizes = Mapping[BlockId, Resources]
@@ -24,6 +26,27 @@ BlockResizes = Mapping[BlockId, Resources]
 Effects = dict[Root, Effect]
 
 Found = TypeVar("Found")
+
+
+class EditChoice(NamedTuple):
+    """One way to give a container its numbers."""
+
+    edits: list[Edit]
+    in_place: bool = False  # it changes a value where it is written, so whoever else reads it changes too
+    last_resort: bool = False  # in a file that is not this environment's own
+    own_key: KeyPath | None = None  # the values key of this container's own that it starts to use
+    keeps: Sequence[Edit] = ()  # these write today's numbers out for the value's other readers
+    keeps_may_spread: bool = False  # they set a key that any container may fall back on
+    sets_default: bool = False  # for all the workloads that read it, in one layer
+
+
+def edits_of(choices: Iterable[EditChoice]) -> list[Edit]:
+    """A reader's own new number wins over the old one that another choice would keep for it."""
+    choices = list(choices)
+    edits = [edit for choice in choices for edit in choice.edits]
+    written = {position for position, _ in edits}
+    kept = (edit for choice in choices for edit in choice.keeps)
+    return edits + [(position, value) for position, value in kept if position not in written or value is HAND_ON_ANCHOR]
 
 
 @dataclass
