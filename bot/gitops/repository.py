@@ -212,11 +212,10 @@ class Repository:
         followers: dict[BlockId, tuple[ContainerId, dict[Field, int | None]]] = {}
         for container, resources in item.items():
             match, location = located.matches[container.workload], located.locations[container.workload]
-            shared_with = location.shared_with if isinstance(location, Location) else {}
-            for field in match.target.resources(match.block_ids[container.name].name).differences(resources):
-                for reader in shared_with.get((container.name, field), ()):
-                    if reader not in item and (block_id := self._unsized_block(located, container, reader)):
-                        followers.setdefault(block_id, (reader, {}))[1][field] = resources[field]
+            change = container.name, match.target.resources(match.block_ids[container.name].name), resources
+            for reader, amounts in location.following([change]).items() if isinstance(location, Location) else ():
+                if reader not in item and (block_id := self._unsized_block(located, container, reader)):
+                    followers.setdefault(block_id, (reader, {}))[1].update(amounts)
         return followers
 
     def _unsized_block(self, located: Located, beside: ContainerId, reader: ContainerId) -> BlockId | None:

@@ -8,7 +8,6 @@ from bot.gitops.discover.catalog import Catalog
 from bot.gitops.edit.defaults import CommonLayer, CommonLayers
 from bot.gitops.edit.keys import shape_of
 from bot.gitops.edit.overrides import Overrides, at_block, block_around, changes_at, value_of
-from bot.gitops.edit.prove import NewAmounts
 from bot.gitops.edit.separations import Separations
 from bot.gitops.edit.trials import EditChoice, EditExtent, edits_of
 from bot.gitops.holds import HoldError
@@ -17,6 +16,7 @@ from bot.gitops.locate.trace import Tracer, ValueSource, ValueSources
 from bot.gitops.render.roots import BlockId, Chart, Kustomization, Root
 from bot.gitops.tree import Edit
 from bot.gitops.yaml.splice import ANYWHERE, APPEND
+from bot.model.plan.location import NewAmounts
 from bot.model.reasons import Code, Hold
 from bot.model.resources import Field
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bot.gitops.discover.catalog import Catalog
 from bot.gitops.edit.choices import EditChoices
-from bot.gitops.edit.prove import Effect, NewAmounts, Prover, amounts_between, intended_patch
+from bot.gitops.edit.prove import Effect, Prover, amounts_between, intended_patch
 from bot.gitops.edit.trials import (
     BlockResizes,
     EditChoice,
@@ -28,7 +28,7 @@ from bot.gitops.render.roots import BlockId, Chart, Root, name_parts
 from bot.gitops.tree import NewTexts
 from bot.gitops.yaml.spelling import Quantity, unit_of
 from bot.model.documents.nested import dig
-from bot.model.plan.location import can_set_once
+from bot.model.plan.location import NewAmounts, can_set_once
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.resources import Resources
 from bot.model.workload import POD_TEMPLATE_PATHS

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from bot.gitops.discover.catalog import Catalog
 from bot.gitops.edit.choices import EditChoices
 from bot.gitops.edit.editor import BlockHold, Editor, ProvedEdits
-from bot.gitops.edit.prove import NewAmounts
 from bot.gitops.edit.trials import edits_of
 from bot.gitops.holds import HoldError
 from bot.gitops.locate.trace import Tracer
@@ -17,7 +16,7 @@ from bot.gitops.render.objects import Object, Output
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import BlockId, Chart, Folder, Kustomization, Recipe, Root, describe, name_parts
 from bot.gitops.tree import NewTexts, folder_of, is_under, join
-from bot.model.plan.location import RenderedContainer, SetResult
+from bot.model.plan.location import NewAmounts, RenderedContainer, SetResult
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.resources import Resources
 

@@ -9,7 +9,6 @@ from bot.gitops.discover.catalog import Catalog
 from bot.gitops.edit.keys import ValuesKeys, scope_of
 from bot.gitops.edit.layers import Layer, Layers
 from bot.gitops.edit.patches import Overlay, Values, extended_patches, new_patches, overlays_in, written_namespaces
-from bot.gitops.edit.prove import NewAmounts
 from bot.gitops.locate.trace import Tracer, ValueSources
 from bot.gitops.render.helm import ValuesScope
 from bot.gitops.render.objects import VALUES, Object, RenderedKey
@@ -20,6 +19,7 @@ from bot.gitops.yaml.spelling import Quantity
 from bot.gitops.yaml.splice import REMOVE
 from bot.gitops.yaml.syntax import to_data
 from bot.model.documents.nested import KeyPath, map_at, text_at, walk
+from bot.model.plan.location import NewAmounts
 from bot.model.resources import Field
 
 _INNER_OVERLAYS = 3

@@ -18,16 +18,13 @@ from bot.gitops.render.roots import BlockId, Chart, Folder, Inline, Root
 from bot.gitops.tree import NewTexts
 from bot.gitops.yaml.splice import REMOVE, changed
 from bot.model.documents.nested import ABSENT, KeyPath, differences, dig
-from bot.model.plan.location import DerivedValue
+from bot.model.plan.location import DerivedValue, NewAmounts
 from bot.model.quantity import RESOURCES, format_amount
 from bot.model.reasons import Code, Hold
-from bot.model.resources import Field, Resources
+from bot.model.resources import Resources
 
 _DIGEST = re.compile(r"[0-9a-f]{32,} [0-9a-f]{32,}")
 _NOISE_RENDERS = 3
-
-NewAmounts = Mapping[Field, int | None]
-"""The new number of each field that changes. None removes the field."""
 
 
 class Operation(NamedTuple):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from bot.gitops.edit.layers import Layer
 from bot.gitops.edit.overrides import Overrides, value_of, whole_block
-from bot.gitops.edit.prove import NewAmounts
 from bot.gitops.edit.trials import EditChoice, edits_of
 from bot.gitops.holds import HoldError
 from bot.gitops.locate.arrival import Arrival
@@ -17,6 +16,7 @@ from bot.gitops.render.roots import BlockId, Chart, Root
 from bot.gitops.yaml.splice import HAND_ON_ANCHOR, REMOVE, can_write_out
 from bot.gitops.yaml.syntax import to_data
 from bot.model.documents.nested import KeyPath
+from bot.model.plan.location import NewAmounts
 
 
 class Separation(NamedTuple):

@@ -206,18 +206,13 @@ class Decision:
     @property
     def following_inits(self) -> dict[str, Resources]:
         """The new blocks of its init containers that read a changed value, and so change although not sized."""
-        shared_with = self.location.shared_with if self.location else {}
-        blocks = {}
-        for init in (container for container in self.workload.containers if container.role == "init"):
-            amounts = {
-                field: container.after[field]
-                for container in self.changed
-                for field in container.current.differences(container.after)
-                if ContainerId(self.id, init.name) in shared_with.get((container.name, field), ())
-            }
-            if amounts:
-                blocks[init.name] = init.resources.updated(amounts)
-        return blocks
+        changes = ((container.name, container.current, container.after) for container in self.changed)
+        following = self.location.following(changes) if self.location else {}
+        return {
+            init.name: init.resources.updated(amounts)
+            for init in self.workload.containers
+            if init.role == "init" and (amounts := following.get(ContainerId(self.id, init.name)))
+        }
 
     @property
     def resizes(self) -> Resizes:

@@ -1,6 +1,6 @@
 """What locating and editing hand to the layers above. Plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +12,8 @@ from bot.model.workload import ContainerId, WorkloadId
 
 Resizes = Mapping[ContainerId, Resources]
 """The whole block that each container should end with. A field that becomes None is removed."""
+NewAmounts = Mapping[Field, int | None]
+"""The new number of each field that changes. None removes the field."""
 
 MANY_READERS = 10
 
@@ -38,6 +40,15 @@ class Location:
     ceilings: Mapping[str, Ceilings] = field(default_factory=dict)  # by container, as its render shows them
     misplaced_settings: Settings = ()  # also those on the objects that deliver it, such as its HelmRelease
     namespace_misplaced_settings: Settings = ()
+
+    def following(self, changes: Iterable[tuple[str, Resources, Resources]]) -> dict[ContainerId, NewAmounts]:
+        """What the other readers of its values get, when each named container goes from one block to the next."""
+        amounts: dict[ContainerId, dict[Field, int | None]] = {}
+        for name, before, after in changes:
+            for moving in before.differences(after):
+                for reader in self.shared_with.get((name, moving), ()):
+                    amounts.setdefault(reader, {})[moving] = after[moving]
+        return dict(amounts)
 
 
 @dataclass(frozen=True, slots=True)
