@@ -157,18 +157,18 @@ class Repository:
             is_for_any_numbers = not isinstance(outcome, Hold) or outcome.code != Code.PROOF_FAILED
             self._store.entry(key).put("outcome", (outcome, None if is_for_any_numbers else dict(item)))
         if key := self._edit_key(located, item, by_layout=True):
-            self._store.entry(key).put("passed", None if isinstance(outcome, Hold) else outcome)
+            self._store.entry(key).put("joined", None if isinstance(outcome, Hold) else outcome)
 
     def recall(self, located: Located, item: Resizes) -> ProvableEdit | Hold | None:
-        """How an edit of the same fields fared in an earlier run, if nothing that it rests on has changed since.
+        """How an edit of the same fields fared in an earlier run, if nothing that it rests on has changed since."""
+        key = self._edit_key(located, item)
+        outcome, numbers = self._store.entry(key).facts.get("outcome", (None, None)) if key else (None, None)
+        return outcome if numbers in (None, item) else None
 
-        A pass also outlives a change of other settings, as what is pushed is proved again. A hold does not.
-        """
-        key, wider = self._edit_key(located, item), self._edit_key(located, item, by_layout=True)
-        if key and (known := self._store.entry(key).facts.get("outcome")):
-            outcome, numbers = known
-            return outcome if numbers in (None, item) else None
-        return self._store.entry(wider).facts.get("passed") if wider else None
+    def recall_joined(self, located: Located, item: Resizes) -> ProvableEdit | None:
+        """For an item whose parts are each known to pass: whether they have passed together."""
+        key = self._edit_key(located, item, by_layout=True)
+        return self._store.entry(key).facts.get("joined") if key else None
 
     def recall_collision(
         self, located: Located, items: Sequence[Resizes], files: Iterable[str], collide: Callable[[], bool]

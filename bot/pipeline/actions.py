@@ -73,6 +73,7 @@ def planned_actions(
         results = dict(zip(wanted, outcomes, strict=True))
         holds = {branch: result for branch, result in results.items() if isinstance(result, Hold)}
         if holds:
+            proofs.doubt_parts_of(wanted[branch] for branch in holds)
             lifecycle = replace(lifecycle, unprovable={**lifecycle.unprovable, **holds})
             continue
         pushes = {branch: change for branch, change in changes.items() if isinstance(change, Change)}

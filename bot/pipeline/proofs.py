@@ -51,11 +51,21 @@ class Proofs:
         return [next(others) if outcome is None else outcome for outcome in known]
 
     def _made_of_passed_edits(self, wanted: Resizes) -> ProvableEdit | None:
-        """Only in separate files is it certain that they do not clash."""
-        parts = {id(part): part for key in wanted if (part := self.passed.get(key.workload))}.values()
+        """In separate files they cannot clash."""
+        parts = self._parts_of(wanted)
+        if {key: block for resizes, _ in parts for key, block in resizes.items()} != wanted:
+            return None
         files = [file for _, edit in parts for file in edit.files]
-        is_all = {key: block for resizes, _ in parts for key, block in resizes.items()} == wanted
-        return ProvableEdit(tuple(sorted(files))) if is_all and len(files) == len(set(files)) else None
+        if len(files) == len(set(files)):
+            return ProvableEdit(tuple(sorted(files)))
+        return self._repository.recall_joined(self.located, wanted)
+
+    def _parts_of(self, wanted: Resizes) -> Collection[tuple[Resizes, ProvableEdit]]:
+        return {id(part): part for key in wanted if (part := self.passed.get(key.workload))}.values()
+
+    def doubt_parts_of(self, failed: Iterable[Resizes]) -> None:
+        """A part may have passed with other numbers. Proved again, it is held alone from the next run on."""
+        self.of(resizes for wanted in failed for resizes, _ in self._parts_of(wanted))
 
     def collide(self, one: Resizes, other: Resizes, shared_files: Collection[str]) -> bool:
         def compare() -> bool:

@@ -13,7 +13,7 @@ from bot.gitops.cache import store
 from bot.gitops.locate.question import with_traces
 from bot.gitops.repository import Repository, outcome_of
 from bot.model.cluster.snapshot import Snapshot
-from bot.model.reasons import Code
+from bot.model.reasons import Code, Hold
 from tests.builders import resources
 from tests.gitops.trees import (
     FROM_VALUES,
@@ -109,16 +109,16 @@ def test_a_setting_of_one_child_renders_no_sibling(repo, renders, monkeypatch, t
     plan(repo.write(app_of_apps()))
     renders.clear()
     warm = plan(repo.write(app_of_apps(web={"java": "-Xmx512m"})))
-    assert sorted(renders) == ["chart"] * 2 + ["parent"] * 2  # each is rendered and traced
+    assert sorted(renders) == ["chart"] * 3 + ["parent"] * 3  # each is rendered, traced and proved
     assert warm[0]["web"].ceilings["app"].heap.size == 512 << 20
     assert warm == cold(repo, monkeypatch, tmp_path)
 
 
-def test_a_hold_does_not_outlive_a_change_of_its_render(repo):
+def test_an_outcome_does_not_outlive_a_change_of_its_render(repo):
     guard = '{{ if and .Values.strict (ne .Values.resources.requests.cpu "500m") }}{{ fail "no" }}{{ end }}\n'
-    template = {"chart/templates/guard.yaml": guard}
-    assert plan(repo.write(app_of_apps(web={"strict": True}), template))[1][1].code
-    assert plan(repo.write(app_of_apps(web={"strict": False})))[1][1].files == ("parent/values.yaml",)
+    for is_strict in (False, True, False):
+        _, outcomes = plan(repo.write(app_of_apps(web={"strict": is_strict}), {"chart/templates/guard.yaml": guard}))
+        assert isinstance(outcomes[1], Hold) == is_strict
 
 
 CHANGES = {

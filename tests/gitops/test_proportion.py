@@ -21,14 +21,25 @@ from bot.pipeline import Needs, proofs
 from bot.sizing.decide import decide
 from bot.workspace import Checkout, Workspace
 from tests.builders import container, snapshot, usage, workload
-from tests.gitops.trees import LIVE, ORIGIN, deployment, live, overlays
+from tests.gitops.edit import test_defaults
+from tests.gitops.trees import DEFAULTS, FROM_VALUES, LIVE, ORIGIN, application, chart, deployment, live, overlays
 
 NAMES = ("api", "web")
 FULL = Namespace(quotas=(Quota("team", {Field.CPU_REQUEST: 4500}, {Field.CPU_REQUEST: 2000}),))
 
 
+def plan_of(repo, taken, config=None, **needs):
+    (file := repo.folder.parent / "snapshot").write_bytes(dump_snapshot(taken))
+    workspace = Workspace(Checkout(repo.folder, ORIGIN, "main", None, None), Config.model_validate(config or {}))
+    return plan_on(workspace, Options(repo=repo.folder, snapshots=(file,), offline=True), no_progress, Needs(**needs))
+
+
+def using(name, cpu, memory):
+    return workload(container(LIVE, usage(cpu, memory, name=name)), name=name)
+
+
 @pytest.fixture
-def plan(repo, tmp_path):
+def plan(repo):
     for name in NAMES:
         files = overlays(deployment(name), "namespace: shop\n", "namespace: staging\n")
         repo.write({f"{name}/{path}": text for path, text in files.items()})
@@ -36,10 +47,7 @@ def plan(repo, tmp_path):
     def build(cpu="100m", namespace=None, usages=None, **more):
         used = {name: usage(*(usages or {}).get(name, [cpu]), name=name) for name in NAMES}
         workloads = (workload(container(LIVE, used[name]), name=name) for name in NAMES)
-        (tmp_path / "snapshot").write_bytes(dump_snapshot(snapshot(*workloads, namespace=namespace)))
-        workspace = Workspace(Checkout(repo.folder, ORIGIN, "main", None, None), Config())
-        options = Options(repo=repo.folder, snapshots=(tmp_path / "snapshot",), offline=True)
-        return plan_on(workspace, options, no_progress, Needs(**more))
+        return plan_of(repo, snapshot(*workloads, namespace=namespace), **more)
 
     return build
 
@@ -73,6 +81,37 @@ def test_a_workload_with_no_change_due_is_traced_only_for_output_that_names_its_
     assert (renders.count("api/prod"), renders.count("web/prod")) == (1, 3)
     assert lean["api"] == ("right-sized", {}, ())
     assert answers(plan(usages=fitting)) == lean | {"api": ("right-sized", {}, ("api/base/all.yaml",))}
+
+
+def test_an_untraced_reader_of_a_common_layer_is_still_known_to_be_live(repo):
+    store = application("db", "db", helm={"valueFiles": ["/prod/common.yaml", "/prod/db.yaml"]})
+    files, _, _ = test_defaults.LAYOUTS["a common file"]
+    repo.write(files, chart("db", template=deployment("db", FROM_VALUES)), {"db.yaml": store, "prod/db.yaml": DEFAULTS})
+    apps = [using(name, f"{40 + more}m", f"{100 + more}Mi") for more, name in enumerate(test_defaults.NAMES)]
+    fleet, first = snapshot(*apps, using("db", "440m", "900Mi")), apps[0].id
+    lean, asked, whole = (
+        plan_of(repo, fleet, **needs).decisions[first].resizes
+        for needs in ({"all_files": False}, {"question": lambda _: [first]}, {})
+    )
+    assert lean == asked == whole
+
+
+def test_an_edit_that_passed_only_with_other_numbers_does_not_keep_its_group_back(repo):
+    guard = '{{ if and (eq .Release.Name "api") (regexMatch " [67]..Mi" (toYaml .Values.resources)) }}{{ fail "" }}{{ end }}'
+    repo.write(chart(template=guard + deployment("{{ .Release.Name }}", FROM_VALUES)))
+    names, config = ("api", "web", "mail"), {"rules": [{"group": "namespace"}]}
+    for name in names:
+        release = application(name, "chart", helm={"valueFiles": [f"/prod/{name}.yaml"]})
+        repo.write({f"apps/{name}.yaml": release, f"prod/{name}.yaml": DEFAULTS})
+
+    def pushed(memory):
+        fleet = snapshot(*(using(name, "440m", memory) for name in names))
+        changes = plan_of(repo, fleet, config, afresh="pushes").pushes.values()
+        return {file.path: file.after.decode() for change in changes for file in change.files}
+
+    assert len(pushed("500Mi")) == 3
+    pushed("640Mi")
+    assert sorted(pushed("640Mi")) == ["prod/mail.yaml", "prod/web.yaml"]
 
 
 def test_a_question_counts_the_raises_that_come_before_its_own_in_a_quota(plan):

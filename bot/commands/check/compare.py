@@ -12,7 +12,7 @@ from bot.config.options import Options
 from bot.git import Git
 from bot.gitops.locate.located import Located
 from bot.gitops.locate.match import readable_blocks
-from bot.gitops.locate.reached import reached_by_change
+from bot.gitops.reached import reached_by_change
 from bot.gitops.render.roots import BlockId
 from bot.gitops.repository import Repository
 from bot.gitops.tree import MAX_FILE_BYTES
@@ -52,7 +52,7 @@ class _Sides:
         unmatched = self._old.match(snapshots, ())
         reached = reached_by_change(unmatched, self._new.match(snapshots, ()), snapshots)
         if reached == set():  # one match must still show that this is the clusters' repository
-            fewest = sorted(unmatched.passed_over.values(), key=len)[:1]
+            fewest = sorted(filter(None, unmatched.passed_over.values()), key=len)[:1]
             reached = {min(workloads) for workloads in fewest} or None
         self._match(snapshots, reached)
         return _changed(self._old.numbers(self.base), self._new.numbers(self.head))

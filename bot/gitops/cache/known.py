@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from bot.gitops.cache.keys import RenderKeys
@@ -91,13 +91,8 @@ class KnownRenders:
     def label(self, root: Root) -> Reason:
         return label_of(root, self.recipe(root))
 
-    def may_hold(self, root: Root, name: str, kind: str = "") -> bool:
-        return self.renderer.may_hold(Root(self.recipe(root)), name, kind)
-
-    def mentions(self, root: Root, names: Collection[str]) -> bool:
-        """Also if one of the names is a part of its own, or the reverse. The empty name stands for any."""
-        is_namesake = bool(root.name) and any(root.name in name or name in root.name for name in names)
-        return is_namesake or self.renderer.mentions(self.recipe(root), names)
+    def may_hold(self, root: Root, name: str) -> bool:
+        return self.renderer.may_hold(Root(self.recipe(root)), name)
 
     def output(self, root: Root) -> Sketch:
         """Raises HoldError if the root, or a root above it, does not render."""

@@ -42,7 +42,6 @@ class KnownTraces:
         self._known, self._renderer, self._tree = catalog.known, catalog.renderer, catalog.renderer.tree
         self._key = functools.cache(self._find_key)
         self._layout = functools.cache(self._layout_digest)
-        self._traced_layout = functools.cache(self._traced_layout_digest)
         self._entry = functools.cache(self._find_entry)
         self._stage = functools.cache(self._stage_digest)
         self._readers = functools.cache(self._readers_digest)
@@ -60,11 +59,6 @@ class KnownTraces:
         """All that a fact rests on, but for the content of the root's own render."""
         return digest(root, list(map(self._stage, root.chain)), self._choices.circumstances(root))
 
-    def _traced_layout_digest(self, root: Root) -> str:
-        workloads = self._known.output(root).workloads.items()
-        block_ids = (BlockId(root, key, name) for key, target in workloads for name in target.blocks)
-        return digest(self._layout(root), [(one.key, one.name, self.origins(one)) for one in block_ids])
-
     def _stage_digest(self, stage: Root) -> str:
         recipe, tree = self._known.recipe(stage), self._tree
         files = sorted(self._renderer.inputs(recipe, fetch=True))
@@ -76,10 +70,9 @@ class KnownTraces:
         return digest(delivered and delivered.delivery, made_by, readers, rights)
 
     def _readers_digest(self, readers: frozenset[Root]) -> str:
-        """The same whether or not the outward parents among them have been opened."""
         catalog, inputs = self._catalog, self._renderer.inputs
         below = {root for reader in readers for root in catalog.below(reader)} & catalog.roots.keys()
-        roots = (root for root in below if catalog.outward.isdisjoint(root.chain[:-1]))
+        roots = catalog.without_outward_children(below)
         return digest(sorted((repr(root), self._shapes(inputs(catalog.roots[root]))) for root in roots))
 
     def _find_landmarks(self, file: str) -> list[re.Match[str]]:
@@ -163,9 +156,9 @@ class KnownTraces:
     def edit_key(self, resizes: BlockResizes, *, by_layout: bool = False) -> str | None:
         """The same while the same fields change, whatever their new numbers. None where a proof renders nothing.
 
-        With `by_layout`, it also stays the same while other settings change, if each value is still read where it was.
+        `by_layout` is for how edits that each pass get along in one file, which no other setting of theirs changes.
         """
-        basis = self._traced_layout if by_layout else self._key
+        basis = self._layout if by_layout else self._key
         if all(self._known.is_plain(block_id.root) for block_id in resizes):
             return None
         changes, numbers = [], defaultdict(set)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from bot.gitops.cache.known import KnownRenders
 from bot.gitops.cache.store import Store
 from bot.gitops.discover.guesses import Guesses, deployed_by, guess_roots
+from bot.gitops.discover.names import WrittenNames
 from bot.gitops.discover.outward import is_outward
 from bot.gitops.render.kustomize import KUSTOMIZATION_NAMES, kustomization_in
 from bot.gitops.render.renderer import Renderer
@@ -32,6 +33,7 @@ class Catalog:
 
     def __init__(self, renderer: Renderer, store: Store | None = None) -> None:
         self.renderer, self.known = renderer, KnownRenders(renderer, store or Store(is_kept=False))
+        self.names = WrittenNames(renderer)
         self.roots: dict[Root, Recipe] = {}  # a delivered root has only the sketch of its recipe here
         self.guessed: set[Root] = set()
         self.doubtful: set[Root] = set()  # such as a chart's bare defaults: may match, but never block an edit
@@ -321,6 +323,10 @@ class Catalog:
     def affected(self, files: Iterable[str]) -> list[Root]:
         found = {each for file in files for root in self.readers(file) for each in self.below(root)}
         return sorted(found & self.roots.keys(), key=repr) if len(found) > 1 else list(found)
+
+    def without_outward_children(self, roots: Iterable[Root]) -> list[Root]:
+        """The same whether or not the outward parents have been opened."""
+        return [root for root in roots if self.outward.isdisjoint(root.chain[:-1])]
 
     def is_private(self, file: str, root: Root) -> bool:
         """Whether only this root, or a root above it, reads the file, and it may be written."""

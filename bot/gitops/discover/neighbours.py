@@ -14,7 +14,7 @@ from bot.gitops.tree import Tree, is_under, join
 from bot.model.documents.nested import dig, text_at
 
 _GENERATOR = "ArtifactGenerator"
-_REFERRED_KINDS = re.compile(r"(?m)^kind: *\"?(HelmRepository|OCIRepository|GitRepository|ConfigMap)\b")
+_REFERRED_KINDS = re.compile(r"(?m)^kind: *\"?(HelmRepository|OCIRepository|GitRepository|HelmChart|ConfigMap)\b")
 _DELIVERING_KINDS = re.compile(r"(?m)^kind: *\"?(Kustomization|Application)\b")
 
 

@@ -9,7 +9,9 @@ import re
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import Chart, Inline, Kustomization, Recipe
 
-_READS_GIT = re.compile(r"ApplicationSet|GitRepository|ExternalArtifact|\bBucket\b|kustomize\.toolkit\.fluxcd\.io/v")
+_READS_GIT = re.compile(
+    r"ApplicationSet|GitRepository|ExternalArtifact|\b(?:Bucket|HelmChart)\b|kustomize\.toolkit\.fluxcd\.io/v"
+)
 _URL_KEY = re.compile(r"""(?<![.\w])repoURL["']?:?""")
 # Written out, or handed on whole. One that is put together from parts may be this repository's.
 _WHOLE_URL = re.compile(

@@ -154,9 +154,11 @@ class EditChoices:
             shared.insert(
                 0, EditChoice([edit for edits in anywhere.values() for edit in edits], in_place=True, last_resort=True)
             )
-        yield from sorted(
-            shared, key=lambda each: len(self._catalog.affected(position.file for position, _ in each.edits))
-        )
+        yield from sorted(shared, key=self._roots_reached)
+
+    def _roots_reached(self, choice: EditChoice) -> int:
+        affected = self._catalog.affected(position.file for position, _ in choice.edits)
+        return len(self._catalog.without_outward_children(affected))
 
     def in_common_layer(self, block_id: BlockId, amounts: NewAmounts, common: CommonLayer) -> EditChoice | None:
         """None where the engines would not deliver it."""

@@ -1,8 +1,7 @@
 """Write given numbers to the containers that they name. No cluster is involved."""
 
 import difflib
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.gitops.discover.catalog import Catalog
@@ -54,12 +53,12 @@ class _Setter:
 
     def run(self, named_resizes: Sequence[NamedResize]) -> tuple[list[SetResult], NewTexts]:
         """Later resizes of one container add to earlier ones. Those that are held change nothing."""
-        scope_of = self._scopes([each.root for each in named_resizes])
+        scopes = self._scopes([each.root for each in named_resizes])
         found: list[BlockId | Hold] = []
         resizes: dict[BlockId, Resources] = {}
         for resize in named_resizes:
             try:
-                block_id = self._find(resize, functools.partial(scope_of, resize.root))
+                block_id = self._find(resize, scopes[resize.root])
                 self._check_secrets(block_id)
                 resizes[block_id] = resizes.get(block_id, self._declared(block_id)).updated(resize.amounts)
                 found.append(block_id)
@@ -76,7 +75,7 @@ class _Setter:
     def _declared(self, block_id: BlockId) -> Resources:
         return self._tracer.object(block_id.root, block_id.key).resources(block_id.name)
 
-    def _scopes(self, named: list[str | Chart | None]) -> Callable[[str | Chart | None], list[Root]]:
+    def _scopes(self, named: list[str | Chart | None]) -> dict[str | Chart | None, list[Root]]:
         catalog = self._catalog
         recipes = {each: self._recipe(each) for each in dict.fromkeys(named) if each is not None}
         folders = [each for each, recipe in recipes.items() if recipe is None and isinstance(each, str)]
@@ -93,7 +92,8 @@ class _Setter:
                 return [root for root in catalog.below(entries[place]) if root in catalog.roots]
             return catalog.within(place) if isinstance(place, str) else list(catalog.roots)
 
-        return scope
+        catalog.open(root for place in dict.fromkeys(named) for root in scope(place))
+        return {place: scope(place) for place in dict.fromkeys(named)}
 
     def _recipe(self, named: str | Chart) -> Recipe | None:
         """None for a folder of roots."""
@@ -110,20 +110,16 @@ class _Setter:
         holds_roots = tree.is_folder(named) and any(is_under(recipe.path, named) for recipe in guesses)
         return None if holds_roots else Folder(named)
 
-    def _find(self, wanted: NamedResize, scope: Callable[[], list[Root]]) -> BlockId:
-        """A named root may deliver a hundred others. Those that hint at the name are searched first."""
-        catalog = self._catalog
-        if wanted.root is not None:
-            unopened = filter(catalog.unopened.__contains__, scope())
-            catalog.open(root for root in unopened if catalog.known.mentions(root, [wanted.name]))
-            likely = [root for root in scope() if not root.via or self._renderer.may_hold(root, wanted.name)]
+    def _find(self, wanted: NamedResize, roots: list[Root]) -> BlockId:
+        """An app of apps may deliver a hundred roots. Those that hint at the name are searched first."""
+        likely = [root for root in roots if not root.via or self._renderer.may_hold(root, wanted.name)]
+        if wanted.root is not None and len(likely) < len(roots):
             try:
                 return self._find_in(wanted, likely)
             except HoldError as error:
                 if error.hold.code == Code.AMBIGUOUS_SOURCE:
                     raise
-        catalog.open(scope())
-        return self._find_in(wanted, scope())
+        return self._find_in(wanted, roots)
 
     def _find_in(self, wanted: NamedResize, roots: list[Root]) -> BlockId:
         self._renderer.render_ahead("Rendering", roots)

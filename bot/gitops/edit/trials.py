@@ -126,7 +126,7 @@ class Trials:
             return self._in_halves(trials)
         patches = {block_id: patch for trial in trials for block_id, patch in trial.patches.items()}
         effects = self._prover.effects(texts, patches)
-        self._affected.cache_clear()  # the proof may have opened parents
+        self._affected.cache_clear()  # this proof or an earlier one may have opened parents
         reaching: dict[Root, list[Trial]] = defaultdict(list)
         for trial in trials:
             for root in self._reach(trial):

@@ -35,6 +35,7 @@ class Candidates:
         self._catalog, self._known, self._tracking = catalog, catalog.known, tracking
         self._scope = [root for root in scope if tracking.confirmations(root) is not None]
         self._is_for_all = is_for_all
+        self._ruled_out: set[Root] = set()
         self.has_every_root = catalog.unopened.isdisjoint(self._scope)
         self._by_name: dict[tuple[str, str], list[Candidate]] = defaultdict(list)
         self._kinds_indexed: set[str] = set()
@@ -56,20 +57,29 @@ class Candidates:
         }
         self._render(self._makers([each for each in rest if each.id not in placed]))
 
-    def passed_over(self, rest: Sequence[Workload], cluster: str) -> dict[Root, list[WorkloadId]]:
-        """The roots that `load` would have rendered for these workloads too, each with those that it may make."""
+    def passed_over(self, rest: Sequence[Workload], cluster: str) -> dict[Root, Sequence[WorkloadId]]:
+        """The roots that `load` would render for the whole cluster, each with those of `rest` that it may make."""
         by_name: dict[str, list[Workload]] = defaultdict(list)
         for workload in rest:
             by_name[self._tracking.name_of(workload)].append(workload)
-        untracked = by_name.pop("", [])
-        found = {root: [workload.id for workload in untracked] for root in self._possible_roots(untracked)}
-        for root in self._closest(self._tracked_roots(rest), cluster):
-            found[root] = [one.id for name, named in by_name.items() if is_named(root, name) for one in named]
-        return {root: made for root, made in found.items() if root not in self.outputs and root not in self.holds}
+        tracked = {
+            root: [one.id for name, named in by_name.items() if name and is_named(root, name) for one in named]
+            for root in self._closest(self._tracked_roots(rest), cluster)
+        }
+        placed = {workload for made in tracked.values() for workload in made}
+        unplaced = [workload for workload in rest if workload.id not in placed]
+        found: dict[Root, Sequence[WorkloadId]] = dict.fromkeys(self._ruled_out, ())
+        found |= dict.fromkeys(self._possible_roots(unplaced), tuple(workload.id for workload in unplaced))
+        return found | tracked
 
-    def load_holders(self, roots: Iterable[Root], kind: str, names: Collection[str]) -> None:
-        """Render those of the roots that may hold an object of this kind with one of these names."""
-        self._render(root for root in roots if any(self._known.may_hold(root, name, kind) for name in names))
+    def load_holders(self, kind: str, names: Collection[str], among: Iterable[Root] | None = None) -> None:
+        """Render the roots that likely hold objects of these names: of several, those with most live deliveries."""
+        holders: dict[str, dict[Root, int]] = defaultdict(dict)
+        for root in (self._scope if among is None else among) if names else ():
+            for name in self._catalog.names.likely(self._known.recipe(root), kind, names):
+                holders[name][root] = self._tracking.confirmations(root) or 0
+        best = (root for found in holders.values() for root in found if found[root] == max(found.values()))
+        self._render(dict.fromkeys(best))
 
     def _tracked_roots(self, workloads: Sequence[Workload]) -> list[Root]:
         names = {self._tracking.name_of(each) for each in workloads} - {""}
@@ -85,7 +95,9 @@ class Candidates:
         if self._is_for_all:
             return roots
         names = {one.name for each in workloads for one in (each.id, each.owner) if one}
-        return [root for root in roots if self._catalog.renderer.may_name(self._known.recipe(root), names)]
+        ruled_out = {root for root in roots if self._catalog.names.rules_out(self._known.recipe(root), names)}
+        self._ruled_out |= ruled_out
+        return [root for root in roots if root not in ruled_out]
 
     def _possible_roots(self, workloads: Sequence[Workload]) -> list[Root]:
         """A release or an overlay for a namespace with none of these workloads is not worth a render."""

@@ -1,4 +1,4 @@
-"""Read each workload's ceilings from its render, with the ConfigMaps that Git gives it. Nothing more is rendered."""
+"""Read each workload's ceilings from its render, with the ConfigMaps that Git gives it."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bot.ceilings.read import read_ceilings
 from bot.ceilings.settings import ConfigMaps
-from bot.gitops.cache.known import KnownRenders
+from bot.gitops.cache.known import KnownRenders, Sketch
 from bot.gitops.cache.store import digest
 from bot.gitops.locate.candidates import Candidates
 from bot.gitops.locate.match import WorkloadMatch
@@ -39,7 +39,7 @@ class _ConfigMap(NamedTuple):
 
 
 class RenderedCeilings:
-    """Finds ConfigMaps among the roots that were rendered for one cluster."""
+    """Finds ConfigMaps among the roots that may feed one cluster."""
 
     def __init__(self, candidates: Candidates, known: KnownRenders) -> None:
         self._candidates, self._known = candidates, known
@@ -47,16 +47,18 @@ class RenderedCeilings:
     def of(
         self, workloads: Iterable[Workload], matches: Mapping[WorkloadId, WorkloadMatch | Hold]
     ) -> dict[WorkloadId, dict[str, Ceilings]]:
-        found = {}
-        for workload in workloads:
-            match = matches[workload.id]
-            if isinstance(match, WorkloadMatch) and match.rendered:
-                found[workload.id] = self._recalled(workload, match)
-        return found
-
-    def config_maps_of(self, matches: Mapping[WorkloadId, WorkloadMatch | Hold]) -> set[str]:
-        rendered = (match for match in matches.values() if isinstance(match, WorkloadMatch) and match.rendered)
-        return {name for match in rendered for name in self._first_reading(match)[0]}
+        pairs = ((workload, matches[workload.id]) for workload in workloads)
+        rendered = [
+            (workload, match) for workload, match in pairs if isinstance(match, WorkloadMatch) and match.rendered
+        ]
+        elsewhere = {
+            name
+            for _, match in rendered
+            for name in self._first_reading(match)[0]
+            if digest(name) not in _config_maps_in(self._known.output(match.root))
+        }
+        self._candidates.load_holders("ConfigMap", elsewhere)
+        return {workload.id: self._recalled(workload, match) for workload, match in rendered}
 
     def _first_reading(self, match: WorkloadMatch) -> tuple[list[str], dict[str, Ceilings]]:
         """The ConfigMaps that it asks for, and its ceilings without any of them."""
@@ -90,7 +92,7 @@ class RenderedCeilings:
         """The roots that may hold the ConfigMap of each name, by the name's digest."""
         found = defaultdict(list)
         for root, sketch in self._candidates.outputs.items():
-            for name in sketch.recall("config-maps", lambda output: sorted(map(digest, _by_name(output)))):
+            for name in _config_maps_in(sketch):
                 found[name].append(root)
         return found
 
@@ -124,6 +126,11 @@ class RenderedCeilings:
 
     def _nearness(self, one: Root, other: Root) -> int:
         return len(posixpath.commonprefix([self._known.recipe(root).path.split("/") for root in (one, other)]))
+
+
+def _config_maps_in(sketch: Sketch) -> list[str]:
+    """The digest of each name that one may have."""
+    return sketch.recall("config-maps", lambda output: sorted(map(digest, _by_name(output))))
 
 
 @functools.lru_cache(maxsize=64)

@@ -12,11 +12,11 @@ from bot.model.workload import WorkloadId
 
 
 def on_same_defaults(
-    matches: Mapping[WorkloadId, WorkloadMatch], catalog: Catalog, traces: KnownTraces
+    matches: Mapping[WorkloadId, WorkloadMatch], traced: Collection[WorkloadId], catalog: Catalog, traces: KnownTraces
 ) -> dict[WorkloadId, frozenset[WorkloadId]]:
     alike: dict[Hashable, list[WorkloadId]] = defaultdict(list)
     for workload, match in matches.items():
-        if reads_only_defaults(match, catalog, traces):
+        if workload in traced and reads_only_defaults(match, catalog, traces):
             places = tuple(tuple(traces.origins(block_id).by_field.values()) for block_id in match.block_ids.values())
             alike[workload.cluster, places].append(workload)
     found: dict[WorkloadId, frozenset[WorkloadId]] = {}

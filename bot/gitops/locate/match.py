@@ -142,8 +142,7 @@ class Matcher:
         name = self._tracking.name_of(workload)
         if name and is_named(root, name) and self._tracking.confirmations(root):
             return True
-        is_guessed_release = isinstance(root.outermost, Chart) and not root.name  # the workloads name its releases
-        return not is_guessed_release and self.candidates.has_every_root
+        return not root.is_guessed_release and self.candidates.has_every_root
 
     def _narrowed(self, earlier: Origins) -> dict[WorkloadId, list[Candidate]]:
         """The best candidates of each workload: by identity, then by what all the others show of the cluster."""

@@ -26,7 +26,7 @@ def with_traces(located: Located, asked: Collection[WorkloadId] | None = None) -
             return replace(located, missed=frozenset(sharers.missed))
         matches = {workload: match for workload, match in matches.items() if match.root in roots}
     shared = shared_values(matches, located.readers, located.unseen, located.catalog, located.traces)
-    on_defaults = on_same_defaults(matches, located.catalog, located.traces)
+    on_defaults = on_same_defaults(located.matches, matches, located.catalog, located.traces)
     locations = dict(located.locations)
     for workload, match in matches.items():
         if isinstance(location := locations[workload], Location):
@@ -84,18 +84,25 @@ class _Sharers:
             if reads_only_defaults(match, catalog, traces) and settable_in(match, traces):
                 roots = self._reading(file for one in match.block_ids.values() for file in traces.origins(one).files)
                 readers = (self._workloads.get(root) or self._located.passed_over[root] for root in roots)
-                found |= roots if sum(map(len, readers)) >= MANY_READERS else set()
+                if sum(map(len, readers)) >= MANY_READERS:
+                    found |= roots
+                    self.missed |= self._located.left_out  # every reader of the common layer must be seen to be live
         return found
 
     def _reading(self, files: Iterable[str]) -> set[Root]:
+        files = list(files)
+        if any(map(self._may_have_unknown_readers, files)):
+            self.missed |= self._located.left_out
         return {root for file in files for root in self._readers(file)}
+
+    def _may_have_unknown_readers(self, file: str) -> bool:
+        """Any unopened parent may deliver a remote chart. One that reads a file may hand its values on."""
+        unopened = self._catalog.readers(file) & self._catalog.unopened
+        return not self._catalog.renderer.tree.is_own(file) or any(map(self._located.may_feed_a_cluster, unopened))
 
     def _find_readers(self, file: str) -> list[Root]:
         """The roots with live workloads that read it, or get values from one that does."""
         located, catalog = self._located, self._catalog
-        if not catalog.renderer.tree.is_own(file):  # any parent may deliver the same remote chart
-            self.missed |= located.left_out
+        if not catalog.renderer.tree.is_own(file):
             return [root for root in self._workloads if file in catalog.chain_inputs(root)]
-        if any(map(located.may_feed_a_cluster, catalog.readers(file) & catalog.unopened)):
-            self.missed |= located.left_out
         return [root for root in catalog.affected([file]) if root in self._workloads or root in located.passed_over]

@@ -94,28 +94,26 @@ class Tracking:
         """All that the cluster's objects point at in this repository."""
         return [recipe for recipes in self._recipes.values() for recipe in recipes]
 
-    def add_undeclared(self) -> None:
-        """Add what is live but could not be found in Git, such as the output of a cluster generator."""
-        added: list[Root] = []
-        for delivery in sorted((each for named in self._live.values() for each in named), key=self._depth):
-            if recipes := self._recipes[id(delivery)]:
-                known = {_paths(self._catalog.roots[root]) for root in self._roots_named(delivery.name)}
-                undeclared = [Root(recipe, (), delivery.name) for recipe in recipes if _paths(recipe) not in known]
-                self._catalog.add(undeclared)
-                added += undeclared
-        for entry in filter(lambda entry: self._catalog.may_deliver(entry.outermost), added):
-            others = (root for root in self._roots_named(entry.name) if root.via and root.chain[0] != entry)
-            if _paths(entry.outermost) in (_paths(self._catalog.roots[root]) for root in others):
-                self._catalog.remove(entry)  # its own parent came after it
-        if self._live:
-            self._catalog.drop_covered()
+    @property
+    def pointing_here(self) -> list[Delivery]:
+        return [delivery for named in self._live.values() for delivery in named if self._recipes[id(delivery)]]
+
+    def undeclared(self, delivery: Delivery) -> list[Root]:
+        known = {_paths(self._catalog.roots[root]) for root in self._roots_named(delivery.name)}
+        return [
+            Root(recipe, (), delivery.name) for recipe in self._recipes[id(delivery)] if _paths(recipe) not in known
+        ]
+
+    def is_delivered_by_another(self, entry: Root) -> bool:
+        others = (root for root in self._roots_named(entry.name) if root.via and root.chain[0] != entry)
+        return _paths(entry.outermost) in (_paths(self._catalog.roots[root]) for root in others)
 
     def _roots_named(self, name: str) -> list[Root]:
         is_tracked = name in self.tracked
         named = (root for root in self._catalog.roots if root.name == name or (is_tracked and is_named(root, name)))
         return [root for root in named if self.confirmations(root) is not None]
 
-    def _depth(self, delivery: Delivery) -> tuple[bool, bool, int]:
+    def depth(self, delivery: Delivery) -> tuple[bool, bool, int]:
         """To sort parents before children: the bootstrap object, the other parents, and the shortest paths first."""
         recipes = self._recipes[id(delivery)]
         is_parent = any(map(self._catalog.may_deliver, recipes))
@@ -201,7 +199,7 @@ class Tracking:
         if not any(other.chart or other.url.startswith("oci:") for other in sources):
             path, url = source.path, source.url
             raise HoldError(Hold(Code.SOURCE_NOT_FOUND, "other-repository", kind=kind, name=name, path=path, url=url))
-        if root and not root.name and isinstance(root.outermost, Chart):
+        if root and root.is_guessed_release:
             chart = source.chart or source.url
             raise HoldError(Hold(Code.NOT_DELIVERED, "published-chart", kind=kind, name=name, chart=chart))
 
@@ -280,6 +278,19 @@ class Tracking:
                 raise HoldError(Hold(Code.OTHER_REVISION, "head", kind=kind, name=name, default=default, base=base))
             shown = revision.removeprefix("refs/tags/")
             raise HoldError(Hold(Code.OTHER_REVISION, "tracks", kind=kind, name=name, revision=shown, base=base))
+
+
+def add_undeclared(catalog: Catalog, trackings: Sequence[Tracking]) -> None:
+    """Add what is live but could not be found in Git, such as the output of a cluster generator."""
+    live = [(tracking, delivery) for tracking in trackings for delivery in tracking.pointing_here]
+    added: list[tuple[Tracking, Root]] = []
+    for tracking, delivery in sorted(live, key=lambda pair: pair[0].depth(pair[1])):
+        catalog.add(entries := tracking.undeclared(delivery))
+        added += [(tracking, entry) for entry in entries if catalog.may_deliver(entry.outermost)]
+    for tracking, parent in added:
+        if tracking.is_delivered_by_another(parent):  # which was added after it
+            catalog.remove(parent)
+    catalog.drop_covered()
 
 
 def _unknown(kind: str, name: str, plural: str) -> Hold:

@@ -9,7 +9,7 @@ from bot.gitops.discover.catalog import Catalog
 from bot.gitops.locate.environments import PathNames
 from bot.gitops.locate.match import Ambiguities, WorkloadMatch
 from bot.gitops.locate.sharing import Readers
-from bot.gitops.render.roots import Chart, Root
+from bot.gitops.render.roots import Root
 from bot.model.cluster.snapshot import Snapshot
 from bot.model.workload import ContainerId, WorkloadId
 
@@ -77,5 +77,4 @@ class UnseenReaders:
 
 def _fixes_namespace(match: WorkloadMatch) -> bool:
     """A chart that nothing in Git installs is rendered into the live workload's namespace, and may go in any."""
-    is_guessed_release = isinstance(match.root.outermost, Chart) and not match.root.name
-    return bool(match.target.key.namespace) and not is_guessed_release
+    return bool(match.target.key.namespace) and not match.root.is_guessed_release

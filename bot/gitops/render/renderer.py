@@ -9,7 +9,7 @@ import posixpath
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +35,6 @@ from bot.model.workload import POD_TEMPLATE_PATHS
 
 _READ_KINDS = {*POD_TEMPLATE_PATHS, *DELIVERY_KINDS, "List", ""}
 _ACTION = re.compile(r"""(?m)^[^"'\n]*\{\{-? *(?:[.$]|if |range |with |end\b|\w+ *[|}"])|^ *\{%""")
-_RENAMES = re.compile(r"namePrefix|nameSuffix|replacements|transformers|generators|helmChart|\bvars\b|\$\{")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -78,7 +77,6 @@ class Renderer:
         self._cluster = UNSTATED
         self._settled: dict[Root, Capabilities] = {}
         self.asks_cluster = functools.cache(self._find_asks_cluster)
-        self._may_declare = functools.cache(self._find_may_declare)
         self._file_asks = functools.cache(lambda file: bool(ASKS_CLUSTER.search(self.tree.peek(file))))
 
     def aim_at(self, cluster: Capabilities) -> None:
@@ -302,8 +300,8 @@ class Renderer:
                     self._progress(step, done, len(slow))
             return results
 
-    def may_hold(self, root: Root, name: str, kind: str = "") -> bool:
-        """Whether an object, of any kind or of this one, could come from the root. It is not rendered to tell."""
+    def may_hold(self, root: Root, name: str) -> bool:
+        """Whether a workload could come from the root, judged without rendering it."""
         recipe = self.recipe(root)
         if isinstance(recipe, Chart) and (recipe.release in name or (recipe.remote or Path(recipe.path)).name in name):
             return True
@@ -311,24 +309,7 @@ class Renderer:
         is_its_file = (
             isinstance(recipe, Folder) and not self.tree.peek(recipe.path) and name in posixpath.basename(recipe.path)
         )
-        files = (file for file in self.inputs(recipe) if not kind or self._may_declare(file, kind))
-        return is_its_file or any(named.search(self.tree.peek(file)) for file in files)
-
-    def may_name(self, recipe: Recipe, names: Collection[str]) -> bool:
-        """False only where it is certain that no object of the render has one of the names."""
-        if not isinstance(recipe, Kustomization) or recipe.outer or recipe.withheld:
-            return True
-        texts = map(self.tree.peek, self.inputs(recipe, fetch=True))
-        is_broken = self.kustomize.gather(recipe, {}).hold is not None
-        return is_broken or any(map(_RENAMES.search, texts)) or self.mentions(recipe, names)
-
-    def mentions(self, recipe: Recipe, names: Collection[str]) -> bool:
-        """Whether its files spell one of the names, alone or as the start or end of a longer one."""
-        spelt = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(names)))})\b")
-        return any(spelt.search(self.tree.peek(file)) for file in self.inputs(recipe, fetch=True))
-
-    def _find_may_declare(self, file: str, kind: str) -> bool:
-        return bool(re.search(rf"""(?i)kind"?: *["']?{kind}\b|{kind}Generator""", self.tree.peek(file)))
+        return is_its_file or any(named.search(self.tree.peek(file)) for file in self.inputs(recipe))
 
     def label(self, root: Root) -> Reason:
         return label_of(root, self.recipe(root))

@@ -143,6 +143,11 @@ class Root(NamedTuple):
     def name(self) -> str:
         return self.via[-1].name if self.via else self.live_name
 
+    @property
+    def is_guessed_release(self) -> bool:
+        """A chart that no object, in Git or in a cluster, installs."""
+        return isinstance(self.outermost, Chart) and not self.name
+
 
 class BlockId(NamedTuple):
     """One `resources` block of a render."""

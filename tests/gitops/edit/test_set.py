@@ -8,7 +8,7 @@ import pytest
 
 from bot.model.reasons import Code
 from bot.present.remedies import REMEDIES
-from tests.gitops.trees import BLOCK, FROM_VALUES, chart, deployment, read_tree
+from tests.gitops.trees import BLOCK, FROM_VALUES, Repo, chart, deployment, helm_release, read_tree
 
 CHANGE = {"root": "a.yaml", "kind": "Deployment", "namespace": None, "name": "api", "container": "app"}
 CPU = {"resources": {"requests": {"cpu": "120m"}}}
@@ -92,3 +92,11 @@ def test_every_hold_of_the_repository_is_documented_with_its_remedy():
     assert {code: remedy.replace("`", "").lower() for code, remedy in rows.items()} == {
         code: REMEDIES[code].replace("`", "").lower() for code in raised
     }
+
+
+def test_a_named_folder_with_two_releases_is_ambiguous_though_only_one_spells_the_name(repo, tmp_path):
+    Repo(tmp_path, None).write(chart("app", template=deployment("{{ .Release.Name }}-server", FROM_VALUES)))
+    release = helm_release("api", "app", {"kind": "HelmRepository", "name": "charts"}, "1.0.0")
+    for name, comment in (("prod", "# Makes api-server.\n"), ("staging", "")):
+        repo.write({f"apps/{name}/a.yaml": comment + release, f"apps/{name}/kustomization.yaml": "resources: [a.yaml]"})
+    assert repo.set("apps", "api-server", charts=(("app", tmp_path / "app"),)).code == "ambiguous-source"

@@ -4,7 +4,7 @@ import pytest
 
 from bot.gitops.discover.outward import is_outward
 from bot.gitops.edit.prove import Prover
-from bot.gitops.locate.reached import reached_by_change
+from bot.gitops.reached import reached_by_change
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import Chart, Inline
 from bot.gitops.repository import Repository
@@ -15,6 +15,7 @@ from tests.builders import resources, snapshot
 from tests.gitops.trees import (
     BLOCK,
     FROM_VALUES,
+    HERE,
     ORIGIN,
     Repo,
     application,
@@ -35,6 +36,8 @@ VALUES = {"resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}}
 SMALLER = resources("120m", "1Gi")
 TEMPLATE = deployment("{{ .Release.Name }}", FROM_VALUES, namespace="shop")
 ELSEWHERE = {"kind": "HelmRepository", "name": "charts"}
+READS_JVM = deployment().replace("image: app:1\n", "image: app:1\n          envFrom: [{configMapRef: {name: jvm}}]\n")
+JVM = dump({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "jvm"}, "data": {"JAVA_OPTS": "-Xmx768m"}})
 
 
 @pytest.fixture
@@ -73,6 +76,11 @@ def flux_apps(**written):
 
 def tracked(name, by=None):
     return live(name, annotations={"argocd.argoproj.io/tracking-id": f"{by or name}:apps/Deployment:shop/{name}"})
+
+
+def installed(release, **fields):
+    """By Helm itself, from the chart `api`."""
+    return live(release, labels={"app.kubernetes.io/instance": release, "helm.sh/chart": "api-1.0.0"}, **fields)
 
 
 def argo_overlays(**bases):
@@ -158,18 +166,34 @@ def test_another_root_that_cannot_leave_the_value_is_matched_with_it(repo, opene
 
 
 def test_a_config_map_and_a_namespace_of_another_root_are_found(repo, opened):
-    reads = deployment().replace("image: app:1\n", "image: app:1\n          envFrom: [{configMapRef: {name: jvm}}]\n")
-    options = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "jvm"}, "data": {"JAVA_OPTS": "-Xmx768m"}}
     space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}
     space["metadata"]["annotations"] = {"podtailor.io/mode": "report"}
     files, snapshots = argo_overlays(
-        api=reads, web=f"{deployment('web')}---\n{dump(options)}", mail=f"{deployment('mail')}---\n{dump(space)}"
+        api=READS_JVM, web=f"{deployment('web')}---\n{JVM}", mail=f"{deployment('mail')}---\n{dump(space)}"
     )
     repo.write(files)
     location = ask(opened(), snapshots).locations[live().id]
     assert location == opened().locate(snapshots).locations[live().id]
     assert location.ceilings["app"].heap.size == 768 << 20
     assert location.namespace_annotations
+
+
+@pytest.mark.parametrize("is_tracked", [True, False])
+def test_a_config_map_is_found_in_a_root_with_no_workload(repo, opened, is_tracked):
+    files, (cluster,) = argo_overlays(api=READS_JVM)
+    repo.write(files, {"config/jvm.yaml": JVM, "config/kustomization.yaml": "resources: [jvm.yaml]\n"})
+    deliveries = (*cluster.deliveries, pointer("Application", "config", "config"))
+    snapshots = [snapshot(*cluster.workloads, deliveries=deliveries) if is_tracked else snapshot(live(), live("web"))]
+    for located in (ask(opened(), snapshots), opened().locate(snapshots)):
+        assert located.locations[live().id].ceilings["app"].heap.size == 768 << 20
+
+
+def test_a_guessed_release_is_matched_with_every_cluster(repo, opened):
+    repo.write(chart("api", template=TEMPLATE))
+    prod, dev = installed("api"), installed("api-dev", cluster="dev")
+    location = ask(opened(), [snapshot(prod), snapshot(dev)]).locations[prod.id]
+    assert location == opened().locate([snapshot(prod), snapshot(dev)]).locations[prod.id]
+    assert matched(ask(opened(), [snapshot(prod), snapshot(dev)])) == ["api", "api-dev"]
 
 
 def test_the_proof_opens_another_environment_that_reads_the_edited_release(repo, opened):
@@ -200,6 +224,27 @@ def test_a_live_parent_below_another_is_one_environment(repo, opened):
     assert [stage.name for stage in located.matches[live().id].root.chain] == ["top", "root", "api"]
     (change,) = repository.edit(located, [wanted(live(), SMALLER)])
     assert list(texts(change)) == ["parent/values-prod.yaml"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_parent_that_is_live_in_another_cluster_delivers_its_children_once(repo, opened, order):
+    files, (cluster,) = app_of_apps()
+    *children, parent = cluster.deliveries
+    snapshots = [snapshot(*cluster.workloads, deliveries=tuple(children))]
+    snapshots.append(snapshot(live("argocd", cluster="hub"), deliveries=(parent,)))
+    repo.write(files)
+    assert sorted(root.name for root in opened().match(snapshots[::order]).catalog.roots) == sorted([*NAMES, "root"])
+
+
+def test_releases_of_one_helm_chart_object_are_all_readers_of_its_values(repo, opened):
+    files = ["./api/values.yaml", "./api/values-all.yaml"]
+    source = flux("HelmChart", "api", {"chart": "./api", "sourceRef": HERE, "valuesFiles": files})
+    repo.write(chart("api", template=TEMPLATE), {"api/values-all.yaml": dump(VALUES), "sources/api.yaml": source})
+    for name in ("prod", "staging"):
+        written = flux("HelmRelease", name, {"chartRef": {"kind": "HelmChart", "name": "api"}})
+        repo.write({f"{name}/release.yaml": written, f"{name}/kustomization.yaml": "resources: [release.yaml]\n"})
+    readers = opened().match([snapshot(live())]).catalog.readers("api/values-all.yaml")
+    assert sorted(root.name for root in readers) == ["prod", "staging"]
 
 
 REMOTE = "kind: Application\nrepoURL: https://charts.example.org\n"
@@ -264,3 +309,11 @@ def test_a_change_that_breaks_a_root_or_alters_values_kept_elsewhere_may_reach_a
     assert reached(repo, opened, tmp_path, files, snapshots, larger) is None
     broken = {"apps/web/kustomization.yaml": "resources: [missing.yaml]\n"}
     assert reached(repo, opened, tmp_path, files, snapshots, broken) is None
+
+
+def test_a_change_of_a_guessed_or_unfetched_chart_may_reach_any(repo, opened, tmp_path):
+    queue = application("queue", repoURL="https://charts.invalid", chart="queue", helm={"valuesObject": VALUES})
+    files = chart("api", template=TEMPLATE) | {"queue.yaml": queue}
+    snapshots = [snapshot(installed("shop-api"), live("queue"))]
+    for file in ("api/values.yaml", "queue.yaml"):
+        assert reached(repo, opened, tmp_path, files, snapshots, {file: files[file].replace("1Gi", "64Mi")}) is None

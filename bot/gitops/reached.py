@@ -22,7 +22,9 @@ def reached_by_change(before: Located, after: Located, snapshots: Sequence[Snaps
     reached: set[WorkloadId] = set()
     for side in sides:
         roots = [root for root in side.catalog.roots if root in changed]
-        if any(isinstance(output, Hold) for output in side.catalog.known.outputs("Rendering", roots).values()):
+        outputs = side.catalog.known.outputs("Rendering", roots)
+        # Only the live workloads tell the release names of a guessed chart, and so the names that it gives them.
+        if any(isinstance(one, Hold) or one.missing or root.is_guessed_release for root, one in outputs.items()):
             return None
         reached |= made_by(roots, side.catalog, snapshots, side.trackings)
     return reached
