@@ -31,7 +31,7 @@ def with_defaults_set_once(proposals: Sequence[Proposal], facts: LifecycleFacts)
     for proposal in filter(_may_join, proposals):
         first = proposal.decisions[0]
         if first.has_common_numbers and first.location:
-            alike[first.location.on_same_defaults, _kind_of_review(proposal, facts)].append(proposal)
+            alike[first.location.on_same_defaults, kind_of_review(proposal, facts)].append(proposal)
     groups = [group for (readers, _), group in alike.items() if can_set_once(len(group), len(readers))]
     joined = {proposal.branch for group in groups for proposal in group}
     once = (replace(combined(_free_branch(group, facts), group, None), sets_default=True) for group in groups)
@@ -46,7 +46,7 @@ def _free_branch(members: Sequence[Proposal], facts: LifecycleFacts) -> str:
 def in_batches(proposals: Sequence[Proposal], facts: LifecycleFacts) -> Iterator[Proposal]:
     alike: dict[Hashable, list[Proposal]] = defaultdict(list)
     for proposal in sorted(proposals, key=lambda proposal: (-proposal.freed.worth, proposal.workloads)):
-        alike[_kind_of_review(proposal, facts) if _may_join(proposal) else proposal.branch].append(proposal)
+        alike[kind_of_review(proposal, facts) if _may_join(proposal) else proposal.branch].append(proposal)
     for members in (part for tail in alike.values() for part in _evenly(tail)):
         branch = _free_branch(members, facts)
         if len(members) == 1:
@@ -62,7 +62,7 @@ def _may_join(proposal: Proposal) -> bool:
     return not goes_alone and all(decision.policy.batches for decision in proposal.decisions)
 
 
-def _kind_of_review(proposal: Proposal, facts: LifecycleFacts) -> Hashable:
+def kind_of_review(proposal: Proposal, facts: LifecycleFacts) -> Hashable:
     """Equal for proposals that the same people would treat in the same way. None may hold up the others."""
     decisions = proposal.decisions
     policies = [decision.policy for decision in decisions]

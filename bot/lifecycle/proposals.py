@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -101,11 +101,20 @@ def grouped(proposals: Iterable[Proposal]) -> list[Proposal]:
     return found
 
 
-def without_collisions(proposals: Sequence[Proposal], collisions: Iterable[frozenset[str]]) -> list[Proposal]:
-    """Those of one urgency whose edits would conflict share a pull request, as far as it has room. Keeps the order."""
+def without_collisions(
+    proposals: Sequence[Proposal], collisions: Iterable[frozenset[str]], kind_of_review: Callable[[Proposal], Hashable]
+) -> list[Proposal]:
+    """Those whose edits would conflict share a pull request, as far as it has room. Keeps the order.
+
+    Cures of one urgency do, as none may wait. The others do only if they are reviewed alike, and else one is queued.
+    """
+
+    def kind(proposal: Proposal) -> Hashable:
+        return proposal.urgency if proposal.is_cure else kind_of_review(proposal)
+
     by_branch = {proposal.branch: proposal for proposal in reversed(proposals) if not proposal.rolls_back}
     pairs = [pair for pair in collisions if pair <= by_branch.keys()]
-    alike = [pair for pair in pairs if len({by_branch[branch].urgency for branch in pair}) == 1]
+    alike = [pair for pair in pairs if len({kind(by_branch[branch]) for branch in pair}) == 1]
     found = list(proposals)
     for branches in linked(alike):
         first, *others = (one for one in proposals if one.branch in branches and one is by_branch[one.branch])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.lifecycle.batches import batched, in_batches, with_defaults_set_once
+from bot.lifecycle.batches import batched, in_batches, kind_of_review, with_defaults_set_once
 from bot.lifecycle.facts import LifecycleFacts
 from bot.lifecycle.in_review import EXPIRE_AFTER, close, is_stale, review
 from bot.lifecycle.merged import follow_all
@@ -123,7 +123,7 @@ def _queue(
     joined = batched([*rollbacks, *with_defaults_set_once(grouped(free), facts)], facts)
     candidates = [_on_free_branch(proposal, facts) for proposal in in_order(joined)]
     queue = []
-    for proposal in without_collisions(candidates, facts.collisions):
+    for proposal in without_collisions(candidates, facts.collisions, lambda one: kind_of_review(one, facts)):
         if hold := facts.unprovable.get(proposal.branch) or _hold_on_branch(proposal.branch, facts):
             waits |= dict.fromkeys(
                 proposal.workloads, Wait("rollback-blocked" if proposal.rolls_back else "blocked", hold)

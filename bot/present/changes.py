@@ -1,7 +1,7 @@
 """A change for people to read: in a few words for titles and tables, or as a diff."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bot.model.plan.decision import ContainerDecision, Decision, Freed, Urgency
 from bot.model.plan.location import FileChange
@@ -73,7 +73,19 @@ def _main(decision: Decision) -> ContainerDecision:
 
 def motive(decision: Decision) -> str:
     is_plain = decision.urgency == Urgency.ROUTINE and not decision.held_cures
-    return capacity(decision.freed) if is_plain else sentence(decision.reason)
+    return effect(decision) if is_plain else sentence(decision.reason)
+
+
+def effect(decision: Decision) -> str:
+    """A CronJob's average over time would not match the numbers beside it."""
+    if decision.id.kind == "CronJob" and decision.freed_a_pod != Freed():
+        return f"{capacity(decision.freed_a_pod)} while it runs"
+    return capacity(decision.freed)
+
+
+def in_order(decisions: Iterable[Decision]) -> list[Decision]:
+    """The most urgent first, and then the one that costs or saves most."""
+    return sorted(decisions, key=lambda decision: (decision.urgency, -abs(decision.freed.worth)))
 
 
 def diff(edits: Sequence[FileChange]) -> str:

@@ -15,6 +15,7 @@ from bot.sizing.bounds.guards import bounds_for
 from bot.sizing.cluster.admission import Claims, claims, refusal
 from bot.sizing.cluster.pod import with_defaults
 from bot.sizing.facts import Pair, ResourceFacts, WorkloadFacts
+from bot.sizing.recommend.recommendation import LEAST_CURE
 from bot.sizing.risk import replay
 from bot.sizing.usage.evidence import OVER_REQUEST
 from bot.sizing.usage.sufficiency import THIN_DATA, thin_data
@@ -142,15 +143,19 @@ def _memory_too_low(
     facts: ResourceFacts, pair: Pair, broken: Sequence[Bound], sized: ContainerDecision
 ) -> Iterator[Finding]:
     """A cut breaks a bound, and fails. A raise that falls short breaks none: it is still a step forward."""
-    peak, seen = _memory_peak(facts)
+    (peak, seen), killed_at = _memory_peak(facts), facts.evidence.killed_at
     # A shared request may be as high as its other readers allow, and still under this one's peak.
     proposed = sized.after.defaulted().memory_request or 0
     enough = min(peak, proposed) if proposed > (facts.today.request or 0) else peak
     cut_under_peak = {bound.field for bound in broken if bound.reason.code == Code.UNDER_PEAK}
     if pair.limit and pair.limit != facts.today.limit and pair.limit < peak:
         field, reason = Field.MEMORY_LIMIT, Reason(Code.UNDER_PEAK, "limit", limit=facts.amount(pair.limit), seen=seen)
+    elif killed_at and pair.raises_limit(facts.today) and (pair.limit or 0) < LEAST_CURE * killed_at:
+        limit, advice = facts.amount(pair.limit), _advice(facts, sized, Field.MEMORY_LIMIT)
+        field = Field.MEMORY_LIMIT
+        reason = Reason(Code.UNDER_PEAK, "near-kills", limit=limit, killed_at=facts.amount(killed_at), advice=advice)
     elif pair.request != facts.today.request and (pair.request or 0) < enough:
-        request, advice = facts.amount(pair.request or None), _advice(facts, sized)
+        request, advice = facts.amount(pair.request or None), _advice(facts, sized, Field.MEMORY_REQUEST)
         field, reason = (
             Field.MEMORY_REQUEST,
             Reason(Code.UNDER_PEAK, "request", request=request, seen=seen, advice=advice),
@@ -195,13 +200,12 @@ def _too_high(facts: ResourceFacts, pair: Pair, sized: ContainerDecision) -> Ite
     justified = max(block.defaulted()[field] or 0 for block in (sized.guarded, sized.proposed or sized.guarded))
     is_gross = request > max(OVER_REQUEST * use, use + _GROSS_EXCESS[facts.resource], justified)
     if is_gross and request != facts.today.request:
-        shown, times, advice = facts.amount(request), request / max(use, 1), _advice(facts, sized)
+        shown, times, advice = facts.amount(request), request / max(use, 1), _advice(facts, sized, field)
         reason = Reason(Code.OVER_REQUEST, field=field, request=shown, times=times, seen=seen, advice=advice)
         yield Finding("warning", reason.code, reason, field)
 
 
-def _advice(facts: ResourceFacts, sized: ContainerDecision) -> Reason | None:
-    field = REQUEST[facts.resource]
+def _advice(facts: ResourceFacts, sized: ContainerDecision, field: Field) -> Reason | None:
     amount = (sized.proposed or sized.guarded).defaulted()[field]
     was_kept = amount == sized.current.defaulted()[field] and sized.holds  # which says nothing of the need
     if was_kept or not amount or not sized.recommended:

@@ -15,7 +15,7 @@ from bot.model.units import GIB
 from bot.sizing.cluster.hpa import replica_counts
 from bot.sizing.cluster.pod import admitted, qos_class
 from bot.sizing.recommend.memory import LEAST_ROOM, TIGHT, lowest_limit
-from bot.sizing.usage.evidence import BADLY_THROTTLED
+from bot.sizing.usage.evidence import BADLY_THROTTLED, THROTTLED
 from bot.sizing.usage.series import hour_grid, hourly
 
 MILD_THROTTLING = 0.05
@@ -82,7 +82,12 @@ def _oom(replayed: _Replayed) -> Risk:
     if evidence.oom_kills_at_limit and old:
         killed = Reason(Code.RISK, "kills-at", kills=evidence.oom_kills_at_limit, limit=Amount("memory", old))
         if limit > old:
-            return Risk("medium", (killed, Reason(Code.RISK, "need-unknown")), inherited=True, is_eased=True)
+            return Risk(
+                "medium",
+                (killed, Reason(Code.RISK, "raised", limit=Amount("memory", limit))),
+                inherited=True,
+                is_eased=True,
+            )
         return Risk("high", (killed, Reason(Code.RISK, "no-higher")), inherited=not is_lowered)
     if peak is None:
         return Risk("unknown", (Reason(Code.RISK, "no-memory-history"),), inherited=not is_lowered)
@@ -98,6 +103,8 @@ def _oom(replayed: _Replayed) -> Risk:
         reasons.append(Reason(Code.RISK, "lowered"))
     if is_lowered or kills or evidence.leak_per_day:
         band = _at_least(band, "medium")
+    if kills is None:  # a killed container's scraped peak looks like any other
+        band = _at_least(band, "unknown")
     return Risk(band, tuple(reasons), inherited=not is_lowered, is_eased=old is not None and limit > old)
 
 
@@ -133,11 +140,13 @@ def _throttle(replayed: _Replayed) -> Risk:
     if cpu is None or evidence.cpu_peak is None:
         return Risk(band, (at_limit,), inherited=not is_lowered and not cuts_request)
     over = float((cpu.busiest > request / 1000).sum() / np.count_nonzero(~np.isnan(cpu.busiest)))
-    reasons = [at_limit, Reason(Code.RISK, "cpu-over-request", share=over)]
+    is_capped = not over and (evidence.throttled_ratio or 0) > THROTTLED
+    at_request = Reason(Code.RISK, "cpu-capped") if is_capped else Reason(Code.RISK, "cpu-over-request", share=over)
+    reasons = [at_limit, at_request]
     if (evidence.cpu_startup or 0) > request:
         reasons.append(Reason(Code.RISK, "startup", use=Amount("cpu", evidence.cpu_startup)))
     if limit is not None and over > OFTEN_OVER_REQUEST and cuts_request:
-        return Risk(_at_least(band, "medium"), tuple(reasons))
+        return Risk(_at_least(band, "medium"), tuple(reasons), cause=at_request if band == "low" else None)
     return Risk(band, tuple(reasons), inherited=not is_lowered, is_eased=(limit or math.inf) > (old or math.inf))
 
 

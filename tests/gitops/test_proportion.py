@@ -97,7 +97,8 @@ def test_an_untraced_reader_of_a_common_layer_is_still_known_to_be_live(repo):
 
 
 def test_an_edit_that_passed_only_with_other_numbers_does_not_keep_its_group_back(repo):
-    guard = '{{ if and (eq .Release.Name "api") (regexMatch " [67]..Mi" (toYaml .Values.resources)) }}{{ fail "" }}{{ end }}'
+    guard = '{{ if and (eq .Release.Name "api") (regexMatch "^(0.)?6" .Values.resources.requests.memory) }}'
+    guard += '{{ fail "" }}{{ end }}'
     repo.write(chart(template=guard + deployment("{{ .Release.Name }}", FROM_VALUES)))
     names, config = ("api", "web", "mail"), {"rules": [{"group": "namespace"}]}
     for name in names:

@@ -370,6 +370,10 @@ def test_edits_that_collide_share_a_pull_request_or_wait_and_a_cure_displaces_a_
     (shared,) = reconcile(replace(facts_of(first, second), collisions=collisions)).actions
     assert shared.proposal.workloads == (first.id, second.id)
 
+    disruptive = replace(second, strategy="Recreate")
+    (alone,) = reconcile(replace(facts_of(first, disruptive), collisions=collisions)).actions
+    assert alone.proposal.workloads == (first.id,)
+
     history = opened(facts_of(first))
     result = reconcile(replace(facts_of(first, second, history=history), collisions=collisions))
     assert result.actions == () and result.waits[second.id].stage == "queued"

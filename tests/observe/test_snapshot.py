@@ -161,7 +161,11 @@ def test_the_notes_of_version_1_are_shown_once(scratch, has_prometheus, has_vpa,
         document["snapshot"].update(notes=stored, has_prometheus=has_prometheus, has_vpa=has_vpa)
 
     reading = read(rewritten(scratch, change))
-    assert [sentence(note) for note in reading.notes] == [note for note in stored if "no VPA targets" not in note]
+    assert [sentence(note) for note in reading.notes] == [
+        note.replace("there is nothing to size from", "only OOM kills are fixed")
+        for note in stored
+        if "no VPA targets" not in note
+    ]
     assert (workload(reading.snapshots[0], "api").budget is UNKNOWN) == (stored is NOTES_WITH_PROMETHEUS)
 
 

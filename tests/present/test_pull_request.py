@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 
 from bot.model.cluster.snapshot import Hpa, UtilizationTarget
 from bot.model.cluster.usage import CfsPeriods, OomKill
+from bot.model.plan.decision import Freed
 from bot.model.plan.location import Change, FileChange
 from bot.model.plan.prices import Prices
 from bot.model.reasons import QUOTED, Code, Reason
@@ -38,6 +39,32 @@ def test_a_cut_with_prices():
         "**Frees 1.8 cores and 1.4 GiB across 2 pods. Low risk.**",
         "That is worth 43 USD a month. Limits are unchanged. Merging restarts the pods by rolling update.",
     ]
+
+
+def test_a_lone_limit_is_shown_as_the_request_that_it_stands_for():
+    text = text_of(decision(container(resources("120m", None, None, "4Gi"))))
+    assert "| Memory request | 4Gi (from the limit) | **" in text
+
+
+def test_an_edit_that_was_not_rendered_is_never_low_risk():
+    proposed = decision()
+    first, second = opening(replace(proposed, location=replace(proposed.location, rendered=False)))
+    assert "Medium risk." in first
+    assert "The edit could not be rendered" in second
+
+
+def test_the_row_of_a_cron_job_tells_what_one_run_frees():
+    proposed = replace(decision(), freed=Freed(15), freed_a_pod=Freed(450))
+    jobs = [replace(proposed, workload=workload(name=name, kind="CronJob")) for name in "abc"]
+    assert text_of(*jobs).count("| frees 450m CPU while it runs |") == 3
+
+
+def test_a_cure_promises_no_rollback_and_joined_ones_are_not_said_to_share():
+    killed = container(history=usage(oom_kills=(OomKill(NOW - DAY, "p", 2 << 30),)))
+    cures = [decision(killed, name=name).cure_alone for name in "ab"]
+    assert title(cures).endswith(", and 1 more workload")
+    assert "I report here whether it helped" in text_of(*cures)
+    assert "Low added risk." in opening(*cures)[0]
 
 
 def test_a_lowered_limit_names_its_risk_and_a_disruptive_restart_is_bold():

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from tests.lab import Timeline, commit_files, labelled, resource
+from tests.lab import HOUR, Container, Pod, Timeline, commit_files, labelled, resource
 from tests.lab.processes import program
 from tests.setup.story import scope, seeded, start_oversized
 
@@ -59,6 +59,16 @@ def test_each_gap_in_the_metrics_and_the_repository_is_named(scenario, podtailor
     assert all(name in found["warn metric"] for name in absent) and found["warn metric"].count("Scrape") == 3
     assert found["warn history"].startswith("3 of the 14 days")
     assert f"source-not-found ({scenario.namespace}/elsewhere)" in found["warn located"]
+
+
+def test_the_series_of_a_job_that_ran_hours_ago_are_found_or_missed(scenario, podtailor):
+    scenario.timeline = Timeline(days=1)
+    began = scenario.end - 6 * HOUR
+    scenario.add("backup", kind="CronJob", pods=[Pod(began, began + HOUR, [Container()], began)])
+    lab = start_oversized(scenario, without=["kube_pod_container_status_terminated_reason"])
+    result = podtailor("doctor", *lab.options, "--format=json")
+    assert "status_terminated_reason" in complaints(result)["warn metric"]
+    assert any(check["detail"].startswith("kube_job_owner: 1 series") for check in result.json["checks"])
 
 
 def test_a_store_of_two_clusters_does_not_hide_the_other_checks(story, prometheus, podtailor):

@@ -217,7 +217,7 @@ class TestSharedValues:
         both = node, workload(container(block, killed("1Gi", "1000Mi")), name="b")
         first, _ = decisions(snapshot(*both), locations=sharing(both, Field.MEMORY_LIMIT))
         reasons = [sentence(hold) for hold in first.containers[0].holds]
-        assert reasons == ["The memory limit is shared with shop/b (app), which gets 1536Mi."]
+        assert reasons == ["The memory limit is shared with container app of shop/b, which gets 1536Mi."]
 
     def test_a_shared_raise_stops_at_what_another_readers_vpa_allows(self):
         both = self.pair(resources("120m", "320Mi"), usage("900m"), vpas=(vpa(max_allowed=amounts("200m")),))

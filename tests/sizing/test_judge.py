@@ -77,6 +77,14 @@ def test_a_kill_counts_as_a_peak_that_scrapes_missed():
     assert "under the 2Gi at which it was OOM-killed" in sentence(first.reason)
 
 
+def test_a_token_raise_after_a_kill_is_warned_of():
+    killed = usage("200m", "600Mi", oom_kills=(OomKill(NOW - DAY, "api-0", 2 * GIB),))
+    (warning,) = findings(resources("250m", "1Gi", "1", "2100Mi"), history=killed)
+    assert warning.level == "warning"
+    assert sentence(warning.reason).endswith("expect more kills. podtailor would write 3Gi.")
+    assert findings(resources("250m", "1Gi", "1", "3Gi"), history=killed) == []
+
+
 def test_a_removed_limit_is_judged_as_the_limit_range_would_replace_it():
     namespace = Namespace(limit_rules=(LimitRule("small", "Container", default=amounts(memory="512Mi")),))
     before = resources("250m", "256Mi", None, "2Gi")

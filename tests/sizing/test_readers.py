@@ -53,7 +53,7 @@ def test_beside_a_hook_with_no_history_requests_fall_and_limits_stay():
     assert after(shared(service(), unsized=[HOOK])) == resources("120m", "320Mi", "2", "2Gi")
     (held,) = shared(service(block=resources("120m", "2Gi", None, "2Gi")), unsized=[HOOK]).values()
     assert sentence(held.reason).startswith(
-        "The memory limit is shared with shop/migrate (app), which runs too briefly"
+        "The memory limit is shared with container app of shop/migrate, which runs too briefly"
     )
 
 

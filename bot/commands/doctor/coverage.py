@@ -76,6 +76,11 @@ def _located(inputs: Inputs) -> Iterator[Diagnosis]:
         yield Diagnosis("fail", "located", Reason(Code.CHECKUP, "all-ignored", seen=seen))
     else:
         yield Diagnosis("fail", "located", Reason(Code.CHECKUP, "none-located", seen=seen))
+    unrendered = (
+        one for one, location in sorted(locations.items()) if not isinstance(location, Hold) and not location.rendered
+    )
+    if names := list(map(str, unrendered)):
+        yield Diagnosis("warn", "located", Reason(Code.CHECKUP, "unrendered", total=len(names), names=names))
     for code in sorted(missing, key=lambda code: -len(missing[code])):
         names = missing[code]
         reason = Reason(Code.CHECKUP, "not-located", total=len(names), names=names, hold=holds[code])

@@ -15,6 +15,9 @@ from bot.observe.metrics.store.labels import CLUSTER_LABELS, ClusterLabels
 from bot.observe.metrics.store.prometheus import CONCURRENT_QUERIES, Prometheus
 from bot.observe.workers import in_parallel
 
+_LATELY = "15m"
+_LAST_RUNS = "1d"  # a Job's series go with it, and a nightly one has none by day
+
 
 @dataclass(frozen=True)
 class _ExpectedMetric:
@@ -22,11 +25,14 @@ class _ExpectedMetric:
     if_absent: Literal["warn", "fail"] = "warn"
     # Some exist only once there is something to report. Their absence is a fault only where this has series.
     expected_with: str | None = None
+    lately: str = _LATELY
 
 
 _CPU_LIMITED = metrics.LIMITS + '{$match,resource="cpu"}'
 _RESTARTED = metrics.RESTARTS + "{$match} > 0"
-_FINISHED = 'kube_pod_status_phase{$match,phase="Succeeded"} > 0'
+_JOB_PODS = metrics.POD_OWNER + '{$match,owner_kind="Job"}'
+_RAN = f"count_over_time({_JOB_PODS}[{_LAST_RUNS}])"
+_FINISHED = f'kube_pod_status_phase{{$match,phase="Succeeded"}} > 0 or ({_RAN} unless {_JOB_PODS})'
 # A native sidecar runs in a pod that kube-state-metrics knows, but is not among that pod's containers.
 _SIDECARS = (
     f"({metrics.WORKING_SET}{{$match,{queries.CONTAINERS}}} and on (namespace,pod) {metrics.RESTARTS}{{$match}})"
@@ -40,11 +46,11 @@ _METRICS = (
     _ExpectedMetric(metrics.CFS_THROTTLED, expected_with=_CPU_LIMITED),
     _ExpectedMetric(metrics.POD_OWNER),
     _ExpectedMetric(metrics.REPLICA_SET_OWNER, expected_with=metrics.POD_OWNER + '{$match,owner_kind="ReplicaSet"}'),
-    _ExpectedMetric(metrics.JOB_OWNER, expected_with=metrics.POD_OWNER + '{$match,owner_kind="Job"}'),
+    _ExpectedMetric(metrics.JOB_OWNER, expected_with=_RAN, lately=_LAST_RUNS),
     _ExpectedMetric(metrics.LIMITS, expected_with=metrics.CFS_PERIODS + "{$match}"),
     _ExpectedMetric(metrics.RESTARTS),
     _ExpectedMetric(metrics.LAST_TERMINATED_REASON, expected_with=_RESTARTED),
-    _ExpectedMetric(metrics.TERMINATED_REASON, expected_with=_FINISHED),
+    _ExpectedMetric(metrics.TERMINATED_REASON, expected_with=_FINISHED, lately=_LAST_RUNS),
     _ExpectedMetric(metrics.for_sidecars(metrics.RESTARTS), expected_with=_SIDECARS),
     _ExpectedMetric(
         metrics.for_sidecars(metrics.LAST_TERMINATED_REASON), expected_with=metrics.for_sidecars(_RESTARTED)
@@ -70,11 +76,12 @@ class _SeriesCounter:
 
     def lately(self, metric: str, matchers: str = "") -> int:
         containers = f",{queries.CONTAINERS}" if metric in metrics.CADVISOR else ""
-        return self.series(f"count_over_time({metric}{{$match{containers}{matchers}}}[15m])")
+        span = next((expected.lately for expected in _METRICS if expected.name == metric), _LATELY)
+        return self.series(f"count_over_time({metric}{{$match{containers}{matchers}}}[{span}])")
 
     def has_any(self, selector: str) -> bool:
         """The store's series about itself may carry another cluster's label, which is no fault."""
-        return bool(self._client.instant(f"count(count_over_time({self._fill(selector)}[15m]))", self._at))
+        return bool(self._client.instant(f"count(count_over_time({self._fill(selector)}[{_LATELY}]))", self._at))
 
     def _fill(self, expression: str) -> str:
         return Template(expression).substitute(match=self._match, selector=self._selector)

@@ -326,9 +326,8 @@ class Editor:
         names += [Reason(Code.ROOT, "unrendered", root=label(root)) for root in blind]
         named, more = names[:_MOST_NAMED], len(names[_MOST_NAMED:])
         last_written, _ = choice.edits[-1]
-        return Hold(
-            Code.SHARED_VALUE, "spreads", object=str(block_id.key), file=last_written.file, named=named, more=more
-        )
+        case = "in-template" if self._renderer.tree.is_template(last_written.file) else "spreads"
+        return Hold(Code.SHARED_VALUE, case, object=str(block_id.key), file=last_written.file, named=named, more=more)
 
     def _most_telling(self, block_id: BlockId, amounts: NewAmounts, holds: list[Hold]) -> Hold:
         """Why no choice worked: a shared value, else a file that must not be written, else the first failure."""

@@ -97,6 +97,7 @@ class Risk:
     replay: tuple[Reason, ...]  # what the window's history does against the new numbers
     inherited: bool = False  # the change does not add to it
     is_eased: bool = False  # and makes it smaller
+    cause: Reason | None = None  # where one part of the replay alone sets the band
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,9 +227,14 @@ class Decision:
         is_unseen = any(container.evidence.first_seen is None for container in self.changed)
         if is_unseen and self.urgency == Urgency.ROUTINE:
             bands.append("unknown")
-        if self.changed and (self.has_downtime or self.is_large_raise):
+        if self.changed and (self.has_downtime or self.is_large_raise or self.is_unrendered):
             bands.append("medium")
         return max(bands, key=BANDS.index, default="none")
+
+    @property
+    def is_unrendered(self) -> bool:
+        """Its block was matched by its numbers alone, so a person must check that it is this workload's."""
+        return self.location is not None and not self.location.rendered
 
     @property
     def is_large_raise(self) -> bool:

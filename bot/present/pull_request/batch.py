@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from bot.model.plan.decision import Decision
 from bot.model.plan.ticks import box, leave_out
 from bot.model.quantity import RESOURCES, Resource
-from bot.present.changes import move
+from bot.present.changes import effect, in_order, move
 from bot.present.escape import code, markdown
-from bot.present.figures import capacity, count, measured
+from bot.present.figures import count, measured
 from bot.present.layout import Table, folded, markdown_table
 from bot.present.pull_request.evidence import RISK_NAMES
 from bot.present.reasons import sentence
@@ -17,12 +17,12 @@ _MOST_ROWS = 150
 
 def overview(decisions: Sequence[Decision], names_cluster: bool) -> str:
     """The largest change first."""
-    shown = sorted(decisions, key=lambda decision: (decision.urgency, -abs(decision.freed.worth)))[:_MOST_ROWS]
+    shown = in_order(decisions)[:_MOST_ROWS]
     rows = [
         [
             name(each, names_cluster),
             *(_move(each, resource) for resource in RESOURCES),
-            capacity(each.freed),
+            effect(each),
             _risk(each),
         ]
         for each in shown
@@ -63,6 +63,8 @@ def _risk(decision: Decision) -> str:
     causes = [RISK_NAMES[kind] for kind, risk in risks if band != "low" and risk.band == band and not risk.inherited]
     if decision.is_large_raise:
         causes.append("Needs room on the nodes")
+    if decision.is_unrendered:
+        causes.append("Not rendered")
     if decision.disruptive:
         causes.append(markdown(sentence(decision.restart).rstrip(".")))
     return ". ".join([band if band == "low" else f"**{band}**", *dict.fromkeys(causes)])

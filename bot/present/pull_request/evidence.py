@@ -66,7 +66,8 @@ def numbers_table(container: ContainerDecision) -> str:
     for resource in RESOURCES:
         for field in (REQUEST[resource], LIMIT[resource]):
             if field in changed:
-                old, new = container.current[field], container.after[field]
+                old, new = container.current.defaulted()[field], container.after[field]
+                implied = " (from the limit)" if old != container.current[field] else ""
                 peaks = daily_peaks(evidence, resource)[-_DAYS_SHOWN:]
                 # The VPA's figures and the bars are shown once for a resource, on its first row.
                 is_lead = field.side == "requests" or REQUEST[resource] not in changed
@@ -74,7 +75,7 @@ def numbers_table(container: ContainerDecision) -> str:
                 rows.append(
                     [
                         capitalised(field.label),
-                        declared(resource, old),
+                        declared(resource, old) + implied,
                         f"**{declared(resource, new)}**",
                         observed(evidence, field),
                         (vpa_figures(container, resource) or "") if is_lead else "",
@@ -109,7 +110,7 @@ def chart(container: ContainerDecision, resource: Resource, field: Field, now: i
     points = [
         (now - (len(peaks) - index) * DAY + DAY // 2, peak) for index, peak in enumerate(peaks) if peak is not None
     ]
-    old, new = container.current[field], container.after[field]
+    old, new = container.current.defaulted()[field], container.after[field]
     if len(points) < 2 or new is None:
         return None
     scale, unit = (1, "millicores") if resource == "cpu" else (MIB, "MiB")

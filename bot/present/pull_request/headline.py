@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from bot.model.plan.decision import BANDS, Decision, Urgency, total_freed
 from bot.model.plan.prices import Prices
 from bot.model.quantity import RESOURCE_NAMES
-from bot.present.changes import arrow, by_weight, changed_fields, summary
+from bot.present.changes import arrow, by_weight, changed_fields, effect, in_order, summary
 from bot.present.escape import code, inert, markdown
 from bot.present.figures import capacity, capitalised, count, money
 from bot.present.pull_request.evidence import RISK_NAMES
 from bot.present.reasons import sentence, sentences
+from bot.sizing.shared.values import changing_together
 
 MAX_TITLE = 200
 _VERBS = {Urgency.OOM_FIX: "Fix OOM kills of", Urgency.THROTTLING_FIX: "Ease CPU throttling of"}
@@ -17,7 +18,7 @@ _LIMITS_NAMED = 2
 
 
 def title(decisions: Sequence[Decision], names_cluster: bool = False) -> str:
-    first = min(decisions, key=lambda decision: (decision.urgency, -abs(decision.freed.worth)))
+    first = in_order(decisions)[0]
     is_one_cluster = len({decision.id.cluster for decision in decisions}) == 1
     where = f" in {first.id.cluster}" if names_cluster and is_one_cluster else ""
     subject = f"{_VERBS.get(first.urgency, 'Right-size')} {first.id}"
@@ -27,13 +28,14 @@ def title(decisions: Sequence[Decision], names_cluster: bool = False) -> str:
     others = count(len(decisions) - 1, "more workload")
     if first.urgency == Urgency.ROUTINE:
         return inert(f"{subject} and {others}{where}: {capacity(total_freed(decisions))}")[:MAX_TITLE]
-    return inert(f"{subject}{where}: {moves}, shared with {others}")[:MAX_TITLE]
+    link = "shared with" if len(changing_together(decisions)) == 1 else "and"
+    return inert(f"{subject}{where}: {moves}, {link} {others}")[:MAX_TITLE]
 
 
 def headline(decisions: Sequence[Decision], prices: Prices | None) -> str:
     worst = max(decisions, key=lambda decision: BANDS.index(decision.risk))
     restart, is_disruptive = _restart(decisions)
-    lead = [*_cures(decisions), _gain(decisions), f"{capitalised('low' if worst.risk == 'none' else worst.risk)} risk."]
+    lead = [*_cures(decisions), _gain(decisions), _rating(worst, decisions)]
     rest = [*_price(decisions, prices), _limits(decisions), *_main_risk(worst, len(decisions) > 1)]
     if not is_disruptive:
         rest.append(restart)
@@ -43,9 +45,17 @@ def headline(decisions: Sequence[Decision], prices: Prices | None) -> str:
     return "\n\n".join([*held, f"**{' '.join(lead)}**\n{' '.join(rest)}"])
 
 
+def _rating(worst: Decision, decisions: Sequence[Decision]) -> str:
+    """A table may rate a risk higher that the change does not add to."""
+    if worst.risk not in ("none", "low"):
+        return f"{capitalised(worst.risk)} risk."
+    bands = {risk.band for one in decisions for container in one.changed for risk in container.risks.values()}
+    return "Low risk." if bands <= {"none", "low"} else "Low added risk."
+
+
 def _cures(decisions: Sequence[Decision]) -> Iterator[str]:
     for urgency, verb in ((Urgency.OOM_FIX, "Raises memory after"), (Urgency.THROTTLING_FIX, "Eases the CPU limit:")):
-        if cured := [decision for decision in decisions if decision.urgency == urgency]:
+        if cured := [decision for decision in in_order(decisions) if decision.urgency == urgency]:
             whose = f" in {code(cured[0].id)}" if len(decisions) > 1 else ""
             more = f", and likewise in {len(cured) - 1} more" if len(cured) > 1 else ""
             yield f"{verb} {markdown(sentence(cured[0].motive))}{whose}{more}."
@@ -56,7 +66,7 @@ def _gain(decisions: Sequence[Decision]) -> str:
     if not (freed.millicores or freed.bytes):
         return "Requests stay the same."
     if len(decisions) == 1 and decisions[0].id.kind == "CronJob":
-        return f"{capitalised(capacity(decisions[0].freed_a_pod))} while it runs."
+        return f"{capitalised(effect(decisions[0]))}."
     if any(decision.replicas % 1 for decision in decisions):
         return f"{capitalised(capacity(freed))} on average."
     return f"{capitalised(capacity(freed))} across {count(round(pods), 'pod')}."
@@ -74,7 +84,8 @@ def _restart(decisions: Sequence[Decision]) -> tuple[str, bool]:
     if len(decisions) == 1 or (len(effects) == 1 and not disruptive):
         return markdown(effects.pop()), bool(disruptive)
     if not disruptive:
-        return "Merging restarts their pods, a few at a time.", False
+        jobs = " CronJobs get the numbers in their next run." * any(one.id.kind == "CronJob" for one in decisions)
+        return f"Merging restarts running pods, a few at a time.{jobs}", False
     if len(disruptive) == 1:
         return f"{code(disruptive[0].id)}: {markdown(effects.pop())}", True
     return f"Merging may interrupt {len(disruptive)} of these workloads, as the table says.", True
@@ -85,10 +96,14 @@ def _main_risk(decision: Decision, names_workload: bool) -> Iterator[str]:
     whose = f" of {code(decision.id)}" if names_workload else ""
     if decision.is_large_raise:
         yield f"The new pods{whose} will wait unless the nodes have that much free."
+    if decision.is_unrendered:
+        yield f"The edit{whose} could not be rendered: check that it changes the right block."
     for container in decision.changed if decision.risk not in ("none", "low") else ():
+        where = f" in {code(container.name)}" if len(decision.containers) > 1 else ""
         for kind, risk in container.risks.items():
             if risk.band == decision.risk and not risk.inherited:
-                yield f"{RISK_NAMES[kind]} risk{whose}: {markdown(sentences(risk.replay))}."
+                why = sentences([risk.cause] if risk.cause else risk.replay)
+                yield f"{RISK_NAMES[kind]} risk{whose}{where}: {markdown(why)}."
                 return
 
 

@@ -13,7 +13,7 @@ from bot.model.reasons import Code, Hold
 from bot.model.resources import LIMIT, REQUEST, Field
 from bot.model.units import DAY
 from bot.model.workload import WorkloadId
-from bot.present.changes import changed_fields
+from bot.present.changes import changed_fields, in_order
 from bot.present.escape import code, fenced, markdown, one_line
 from bot.present.figures import capitalised, count, date_range
 from bot.present.layout import bullets, folded
@@ -26,11 +26,12 @@ from bot.sizing.shared.values import changing_together
 
 MAX_CHARACTERS = 56_000  # GitHub's limit is 65,536, and the marker needs room
 _IN_FULL = 2  # workloads; more get a table and fold their evidence away
-_NEXT = (
+_AFTER_A_CUT = (
     "**Merge**, and I report here after 7 days or propose a rollback. "
-    "**Close**, and it returns only if the gain doubles, or to fix new harm. "
-    "**Push your own numbers**, and I leave the branch alone."
+    "**Close**, and it returns only if the gain doubles, or to fix new harm."
 )
+_AFTER_A_CURE = "**Merge**, and I report here whether it helped. **Close**, and it returns only to fix new harm."
+_OWN_NUMBERS = "**Push your own numbers**, and I leave the branch alone."
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +46,15 @@ class BodyDetails:
 
 
 def body(decisions: Sequence[Decision], change: Change, details: BodyDetails) -> str:
+    decisions = in_order(decisions)
     partners = {
         decision.id: [other.id for other in together if other is not decision]
         for together in changing_together(decisions)
         for decision in together
     }
-    head, tail = headline(decisions, details.prices), f"{_not_seen(decisions, details)}\n{_NEXT}"
+    is_cure = any(decision.urgency != Urgency.ROUTINE for decision in decisions)
+    head = headline(decisions, details.prices)
+    tail = f"{_not_seen(decisions, details)}\n{_AFTER_A_CURE if is_cure else _AFTER_A_CUT} {_OWN_NUMBERS}"
     if len(changing_together(decisions)) > 1:
         tail += f"\n\n{leave_out_boxes(decisions, details.names_cluster)}"
     if remarks := edit_remarks(change, names_workload=len(decisions) > 1):
@@ -105,8 +109,8 @@ def _restarts(decision: Decision) -> str:
 
 
 def _remarks(decision: Decision, partners: Sequence[WorkloadId]) -> Iterator[str]:
-    if decision.location and not decision.location.rendered:
-        yield "The block was matched by its numbers and not rendered. Check that it belongs to this workload."
+    if decision.is_unrendered:
+        yield "The block was matched by its numbers and not rendered."
     if partners:
         others = ", ".join(map(str, partners[:5]))
         yield f"It reads the same value in Git as {others}, so all get the number that the hungriest needs."
@@ -186,9 +190,13 @@ def _method(decisions: Sequence[Decision], change: Change, details: BodyDetails)
     yield bullets(lines)
     if queries := "\n\n".join(query for decision in decisions[:_IN_FULL] for query in queries_of(decision, details)):
         yield f"To check a figure, paste its query into Prometheus:\n\n{fenced(queries, 'promql')}"
+        if len(decisions) > _IN_FULL:
+            yield "`podtailor explain NAMESPACE/NAME` prints the queries of the others."
+    unrendered = {decision.id for decision in decisions if decision.is_unrendered}
     for workload, patch in sorted(change.patches.items()):
         operations = "[\n" + ",\n".join(f"  {json.dumps(operation)}" for operation in patch) + "\n]"
-        yield f"JSON patch on the rendered {code(workload)}:\n\n{fenced(operations, 'json')}"
+        target = "what Git declares for" if workload in unrendered else "the rendered"
+        yield f"JSON patch on {target} {code(workload)}:\n\n{fenced(operations, 'json')}"
 
 
 def queries_of(decision: Decision, details: BodyDetails) -> Iterator[str]:

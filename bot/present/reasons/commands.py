@@ -17,6 +17,9 @@ def _request_under_peak(request: Amount, advice: Reason | None, **_: Any) -> str
 
 _CHECK: Wordings = {
     (Code.UNDER_PEAK, "limit"): "A memory limit of {limit} is under {seen}: expect OOM kills.",
+    (Code.UNDER_PEAK, "near-kills"): lambda advice, **_: _with_advice(
+        "A memory limit of {limit} is too near the {killed_at} at which it was OOM-killed: expect more kills.", advice
+    ),
     (Code.UNDER_PEAK, "request"): _request_under_peak,
     (Code.THROTTLING, "limit"): "A CPU limit of {limit} is under the peak of {peak:measured}: expect throttling.",
     (Code.UNDER_REQUEST, ""): "The CPU request falls under the mean use of {mean:measured}: it slows on a busy node.",

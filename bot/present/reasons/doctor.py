@@ -79,6 +79,10 @@ WORDINGS: Wordings = {
     (Code.CHECKUP, "all-ignored"): "{seen}. Opt some in.",
     (Code.CHECKUP, "none-located"): "{seen}. Check --repo, --context and --namespace.",
     (Code.CHECKUP, "not-located"): "{total:,} {hold.code} ({names:few}): {hold:remedy}.",
+    (Code.CHECKUP, "unrendered"): (
+        "{total:,} matched by numbers alone ({names:few}): an operator makes them, or their chart cannot be fetched. "
+        "Their changes are never low risk. For a chart, give Helm access to it, or pass --chart NAME=DIR."
+    ),
     # The forge.
     (Code.CHECKUP, "no-token"): "GITHUB_TOKEN is not set. `plan` works without it; set it for `run`.",
     (Code.CHECKUP, "token"): "{login} may read {repository} and its pull requests",

@@ -35,6 +35,10 @@ _EDITING: Wordings = {
     (Code.SHARED_VALUE, "spreads"): lambda more, **_: (
         "changing {object} in {file} would also change {named:join ; }" + _if(more, " and {more:count other}")
     ),
+    (Code.SHARED_VALUE, "in-template"): lambda more, **_: (
+        "the numbers of {object} are written in the template {file}, not in values, so a change would also reach "
+        "{named:join ; }" + _if(more, " and {more:count other}")
+    ),
     (Code.NO_VALUES_KEY, "none"): "no values key of {root} sets these resources of {object} ({container})",
     (Code.PROOF_FAILED, "no-effect"): "no edit that was tried gives {object} ({container}) the numbers in {root}",
     (Code.PROOF_FAILED, "no-room"): "{file} has no place where the value can be written",

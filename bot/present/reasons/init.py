@@ -16,7 +16,8 @@ WORDINGS: Wordings = {
     ),
     (Code.NOTE, "action-must-be-readable"): "The workflow runs {action}, which GitHub must be able to read.",
     (Code.NOTE, "add-kubeconfig"): (
-        "Add the repository secret PODTAILOR_KUBECONFIG, for an account with podtailor's read-only role."
+        "Give the workflow a login that lasts: OIDC, or a token Secret's kubeconfig in the repository secret "
+        "PODTAILOR_KUBECONFIG. A token from `kubectl create token` expires. podtailor's docs/setup.md has each way."
     ),
     (Code.NOTE, "context-pinned"): "The workflow's kubeconfig needs the context {context}, which {config} names.",
     (Code.NOTE, "choose-roots"): "Set `roots` in {config} to what feeds this cluster, such as {folders:join  or }.",

@@ -43,7 +43,7 @@ WORDINGS: Wordings = {
     ),
     (Code.NOTE, "vpa-alone"): f"No Prometheus is set, so sizes come from VPA alone. {SET_PROMETHEUS}",
     (Code.NOTE, "nothing-to-size-from"): (
-        f"No Prometheus is set and the VPA CRD is not installed, so there is nothing to size from. {SET_PROMETHEUS}"
+        f"No Prometheus is set and the VPA CRD is not installed, so only OOM kills are fixed. {SET_PROMETHEUS}"
     ),
     (Code.NOTE, "history-unused"): lambda why: f"The history was not used, because {_UNUSED_BECAUSE[why]}.",
     (Code.NOTE, "history-missing"): "The history in {path} is missing, so it was not used.",

@@ -8,7 +8,7 @@ from bot.model.reasons import Amount, Code
 from bot.present.reasons.wording import Wordings
 
 _ROLLOUTS = {"Canary": "a canary rollout", "BlueGreen": "a blue-green rollout"}
-_SHARED = "The {field} is shared with {other.workload} ({other.name}), which "
+_SHARED = "The {field} is shared with container {other.name} of {other.workload}, which "
 _VPA_POLICY = "The VPA policy for {container} "
 _NEAR_LIMIT = "The working set of {container} reached {peak:measured} of its {limit} limit"
 _LARGEST_STEP = ", the largest step for one change"
@@ -259,7 +259,7 @@ _RISKS: Wordings = {
     (Code.RISK, "killed-by-node"): "With no limit, it is killed when its node runs out",
     (Code.RISK, "no-memory-limit"): "No memory limit",
     (Code.RISK, "kills-at"): "{kills:count kill} at {limit}",
-    (Code.RISK, "need-unknown"): "The need above that is unknown",
+    (Code.RISK, "raised"): "The limit rises to {limit}",
     (Code.RISK, "no-higher"): "The limit is no higher",
     (Code.RISK, "no-memory-history"): "No memory history",
     (Code.RISK, "peak"): _peak_in_limit,
@@ -279,6 +279,7 @@ _RISKS: Wordings = {
     (Code.RISK, "cpu-over-request"): lambda share: (
         "CPU would be over the request {share:percent} of the time" if share else "The request covers the CPU peak"
     ),
+    (Code.RISK, "cpu-capped"): "The limit capped its use, so the true peak is unknown",
     (Code.RISK, "startup"): "Start-up uses {use:measured}",
     (Code.RISK, "no-hpa"): "No HPA",
     (Code.RISK, "hpa-elsewhere"): "HPA {hpa} does not scale on requests",

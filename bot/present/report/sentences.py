@@ -101,7 +101,7 @@ def cost_and_waste(fleet: Fleet) -> list[str]:
         if (priced := totals.money.priced_workloads) < totals.workloads:
             lines.append(f"Money covers only the {priced:,} of {totals.workloads:,} workloads that have prices.")
         worth = "" if totals.money.waste is None else f", worth {money(totals.money.waste, prices)} a month"
-    return [*lines, f"Waste (requested and not used) is {waste(fleet) or 'not measured'}{worth}."]
+    return [*lines, f"Waste (what each workload requests over its use) is {waste(fleet) or 'not measured'}{worth}."]
 
 
 def coverage(fleet: Fleet, resource: Resource) -> str:

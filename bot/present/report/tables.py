@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from bot.model.plan.decision import Freed
+from bot.model.plan.history import WATCH_CODES
 from bot.model.quantity import RESOURCES, Resource
 from bot.model.reasons import Code, Reason
 from bot.model.units import GIB
@@ -128,7 +129,8 @@ def _coverage(totals: Totals) -> Cell:
 
 
 def outcome_name(outcome: OutcomeGroup) -> str:
-    return f"{outcome.status}: {outcome.hold_code}" if outcome.hold_code else outcome.status
+    status = "watching" if outcome.hold_code in WATCH_CODES else outcome.status  # as the log and the dashboard have it
+    return f"{status}: {outcome.hold_code}" if outcome.hold_code not in ("", status) else status
 
 
 def outcome_names(fleet: Fleet) -> list[str]:

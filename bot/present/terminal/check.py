@@ -141,7 +141,8 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
 def _measured(resize: CheckedResize, field: Field) -> str:
     if evidence := resize.evidence:
         if field.resource == "memory" and evidence.memory_peak is not None:
-            return f"peak {measured('memory', evidence.memory_peak)}"
+            kills = f", {count(evidence.oom_kills, 'OOM kill')}" if evidence.oom_kills else ""
+            return f"peak {measured('memory', evidence.memory_peak)}{kills}"
         if field.resource == "cpu" and evidence.cpu_p95 is not None and evidence.cpu_peak is not None:
             return f"p95 {measured('cpu', evidence.cpu_p95)}, peak {measured('cpu', evidence.cpu_peak)}"
     return "not measured"

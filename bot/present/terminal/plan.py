@@ -9,7 +9,7 @@ from bot.model.plan.decision import Decision, total_freed
 from bot.model.quantity import RESOURCES
 from bot.model.reasons import Code
 from bot.model.workload import WorkloadId
-from bot.present.changes import motive, summary
+from bot.present.changes import in_order, motive, summary
 from bot.present.escape import code, fenced, markdown, one_line
 from bot.present.figures import capacity, count, date_range
 from bot.present.layout import Table, bullets, folded, markdown_table, terminal_table
@@ -104,12 +104,12 @@ def _rows(decisions: Sequence[Decision], steps: Sequence[PlanStep], with_urls: b
     several = len({decision.id.cluster for decision in decisions}) > 1
     for step in steps:
         if with_urls and step.verb == "queued" and len(step.decisions) > _LISTED_IN_FULL:
-            largest = max(step.decisions, key=lambda decision: decision.freed.worth)
-            names = f"{largest.id} and {len(step.decisions) - 1} more"
+            names = f"{in_order(step.decisions)[0].id} and {len(step.decisions) - 1} more"
             yield [step.verb, one_line(names), "", "", step.why or capacity(total_freed(step.decisions))]
             continue
-        for position, workload in enumerate(step.workloads):
-            decision = step.decisions[position] if step.decisions else by_id.get(workload)
+        own = {decision.id: decision for decision in in_order(step.decisions)}
+        for position, workload in enumerate(own or step.workloads):
+            decision = (own or by_id).get(workload)
             moves = [(summary(decision, resource) if decision else None) or "-" for resource in RESOURCES]
             why = step.why or (motive(decision) if decision and decision.status == "proposed" else "")
             if with_urls and step.url and not position:
@@ -151,6 +151,9 @@ def _tally(decisions: Sequence[Decision], steps: Sequence[PlanStep]) -> str:
     statuses["held"] += verbs.pop("held", 0)
     due = ("open", "update", "close", "merge", "roll back", "comment")
     parts = [f"{number} to {verb}" if verb in due else f"{number} {verb}" for verb, number in verbs.items()]
+    listed = len({workload for step in steps if step.label != "held" for workload in step.workloads})
+    if listed > verbs.total():  # those count pull requests, and the rest count workloads
+        parts[-1] += f" (with {count(listed, 'workload')} in all)"
     parts += [f"{statuses[each]} {each}" for each in ("right-sized", "held", "ignored", "unknown") if statuses[each]]
     line = " · ".join(parts) or "No workloads"
     if proposed := [decision for decision in decisions if decision.status == "proposed"]:
