@@ -82,14 +82,13 @@ def kind_of_review(proposal: Proposal, facts: LifecycleFacts) -> Hashable:
 
 def _evenly(tail: Sequence[Proposal]) -> Iterator[list[Proposal]]:
     """In order. Workloads that share a value stay together, so a batch may be a little larger."""
-    left = sum(map(_effort, tail))
-    members: list[Proposal] = []
-    for proposal in tail:
-        members.append(proposal)
-        effort, batches = sum(map(_effort, members)), -(-left // BATCH_EFFORT)
+    efforts = list(map(_effort, tail))
+    left, start = sum(efforts), 0
+    for stop in range(1, len(tail) + 1):
+        effort, batches = sum(efforts[start:stop]), -(-left // BATCH_EFFORT)
         if effort >= left / batches:
-            yield members
-            members, left = [], left - effort
+            yield list(tail[start:stop])
+            start, left = stop, left - effort
 
 
 def _effort(proposal: Proposal) -> int:
