@@ -174,16 +174,16 @@ class ResourceFacts:
 
     @property
     def heaps(self) -> list[Heap]:
-        return heaps_of(self.container, self._ceilings_in_git)
+        return list(dict.fromkeys(heap for one in self._ceilings_in_git for heap in heaps_of(self.container, one)))
 
     @property
     def stores(self) -> list[StoreCeiling]:
-        return stores_of(self.container, self._ceilings_in_git)
+        return list(dict.fromkeys(store for one in self._ceilings_in_git for store in stores_of(self.container, one)))
 
     @property
-    def _ceilings_in_git(self) -> Ceilings:
+    def _ceilings_in_git(self) -> tuple[Ceilings, ...]:
         location = self.owner.location
-        return location.ceilings.get(self.name, Ceilings()) if isinstance(location, Location) else Ceilings()
+        return (location.ceilings if isinstance(location, Location) else {}).get(self.name, (Ceilings(),))
 
     @property
     def is_opted_out(self) -> bool:

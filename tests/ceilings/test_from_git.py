@@ -144,3 +144,12 @@ def test_version_1_stored_no_ceiling_so_a_stores_is_unknown(tmp_path):
     file = tmp_path / "snapshot"
     assert first_container_of_version_1(file, image="redis:7").store == StoreCeiling("Redis", UNKNOWN, "maxmemory")
     assert first_container_of_version_1(file, image="api:1").store is None
+
+
+def test_of_several_config_maps_that_it_may_get_the_highest_ceiling_binds(decide):
+    files = {"api/all.yaml": manifest(FROM_SETTINGS)}
+    files |= {f"{size}/jvm.yaml": config_map({"JAVA_OPTS": f"-Xmx{size}"}) for size in ("1g", "4g", "2g")}
+    kustomizations = {
+        f"{folder}/kustomization.yaml": f"resources: [{name}]\n" for folder, name in (path.split("/") for path in files)
+    }
+    assert limit(decide(FROM_SETTINGS, files | kustomizations)) == 5 * 1024

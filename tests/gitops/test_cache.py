@@ -94,7 +94,7 @@ def entries():
 @pytest.mark.parametrize("files", [app_of_apps(), flux_releases()], ids=["argo", "flux"])
 def test_a_second_run_renders_and_writes_nothing_and_no_secret_is_kept(repo, renders, files):
     first = plan(repo.write(files))
-    assert first[0]["api"].ceilings["app"].heap.size == 256 << 20
+    assert first[0]["api"].ceilings["app"][0].heap.size == 256 << 20
     assert all(outcome.files for outcome in first[1])
     kept = {file: file.read_bytes() for file in entries()}
     renders.clear()
@@ -110,7 +110,7 @@ def test_a_setting_of_one_child_renders_no_sibling(repo, renders, monkeypatch, t
     renders.clear()
     warm = plan(repo.write(app_of_apps(web={"java": "-Xmx512m"})))
     assert sorted(renders) == ["chart"] * 3 + ["parent"] * 3  # each is rendered, traced and proved
-    assert warm[0]["web"].ceilings["app"].heap.size == 512 << 20
+    assert warm[0]["web"].ceilings["app"][0].heap.size == 512 << 20
     assert warm == cold(repo, monkeypatch, tmp_path)
 
 

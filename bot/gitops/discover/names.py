@@ -37,6 +37,13 @@ class WrittenNames:
             likely.update(name for name in names if name.startswith(recipe.release))
         return likely
 
+    def may_rename(self, recipe: Recipe, kind: str) -> bool:
+        """Whether it has an object of that kind, and a way to change the name that is written."""
+        files = self._renderer.inputs(recipe)
+        if all(self._beside(file, kind) is None for file in files):
+            return False
+        return isinstance(recipe, Chart) or any(_RENAMES.search(self._tree.peek(file)) for file in files)
+
     def _find_beside(self, file: str, kind: str) -> set[str] | None:
         text = self._tree.peek(file)
         has_kind = re.search(rf"""(?i)kind"?: *["']?{kind}\b|{kind}Generator""", text)

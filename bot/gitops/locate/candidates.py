@@ -81,6 +81,12 @@ class Candidates:
         best = (root for found in holders.values() for root in found if found[root] == max(found.values()))
         self._render(dict.fromkeys(best))
 
+    def load_renamers(self, kind: str, namespaces: Collection[str], among: Iterable[Root]) -> None:
+        """Render the roots that may give an object of these namespaces a name that their files do not spell."""
+        recipes = {root: self._known.recipe(root) for root in among} if namespaces else {}
+        near = (root for root, recipe in recipes.items() if self._destination(recipe) in ("", *namespaces))
+        self._render(root for root in near if self._catalog.names.may_rename(recipes[root], kind))
+
     def _tracked_roots(self, workloads: Sequence[Workload]) -> list[Root]:
         names = {self._tracking.name_of(each) for each in workloads} - {""}
         return [

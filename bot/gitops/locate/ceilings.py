@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from bot.ceilings.read import read_ceilings
@@ -14,6 +14,7 @@ from bot.gitops.cache.known import KnownRenders, Sketch
 from bot.gitops.cache.store import digest
 from bot.gitops.locate.candidates import Candidates
 from bot.gitops.locate.match import WorkloadMatch
+from bot.gitops.locate.tracking import Tracking
 from bot.gitops.render.objects import Object, Output, Piece, RenderedKey, objects_in
 from bot.gitops.render.roots import Root
 from bot.model.cluster.snapshot import Ceilings, Workload
@@ -41,24 +42,34 @@ class _ConfigMap(NamedTuple):
 class RenderedCeilings:
     """Finds ConfigMaps among the roots that may feed one cluster."""
 
-    def __init__(self, candidates: Candidates, known: KnownRenders) -> None:
-        self._candidates, self._known = candidates, known
+    def __init__(self, candidates: Candidates, known: KnownRenders, tracking: Tracking) -> None:
+        self._candidates, self._known, self._tracking = candidates, known, tracking
+        self._by_digest: dict[str, list[Root]] = defaultdict(list)
+        self._indexed = 0
 
     def of(
-        self, workloads: Iterable[Workload], matches: Mapping[WorkloadId, WorkloadMatch | Hold]
-    ) -> dict[WorkloadId, dict[str, Ceilings]]:
+        self,
+        workloads: Iterable[Workload],
+        matches: Mapping[WorkloadId, WorkloadMatch | Hold],
+        passed_over: Collection[Root],
+    ) -> dict[WorkloadId, dict[str, tuple[Ceilings, ...]]]:
         pairs = ((workload, matches[workload.id]) for workload in workloads)
         rendered = [
             (workload, match) for workload, match in pairs if isinstance(match, WorkloadMatch) and match.rendered
         ]
-        elsewhere = {
-            name
-            for _, match in rendered
+        elsewhere = [
+            (name, workload, match.root)
+            for workload, match in rendered
             for name in self._first_reading(match)[0]
             if digest(name) not in _config_maps_in(self._known.output(match.root))
-        }
-        self._candidates.load_holders("ConfigMap", elsewhere)
-        return {workload.id: self._recalled(workload, match) for workload, match in rendered}
+        ]
+        names = {name for name, _, _ in elsewhere}
+        self._candidates.load_holders("ConfigMap", names, among=passed_over)
+        self._candidates.load_holders("ConfigMap", names)
+        if passed_over:
+            unsettled = {one.id.namespace for name, one, own in elsewhere if None in self._config_maps(name, one, own)}
+            self._candidates.load_renamers("ConfigMap", unsettled, among=passed_over)
+        return {workload.id: self._readings(workload, match) for workload, match in rendered}
 
     def _first_reading(self, match: WorkloadMatch) -> tuple[list[str], dict[str, Ceilings]]:
         """The ConfigMaps that it asks for, and its ceilings without any of them."""
@@ -69,35 +80,40 @@ class RenderedCeilings:
 
         return self._known.output(match.root).recall(("ceilings", match.target.key), read)
 
-    def _recalled(self, workload: Workload, match: WorkloadMatch) -> dict[str, Ceilings]:
-        """They are read again if the workload has changed, or a ConfigMap that it names."""
-        names, without_any = self._first_reading(match)
-        digests = tuple(
-            found and found.digest for found in (self._config_map(name, workload, match.root) for name in names)
-        )
-        if not any(digests):
-            return without_any
+    def _readings(self, workload: Workload, match: WorkloadMatch) -> dict[str, tuple[Ceilings, ...]]:
+        """With the ConfigMaps that it surely gets, and with each of the others in turn."""
+        names, _ = self._first_reading(match)
+        possible = {name: self._config_maps(name, workload, match.root) for name in names}
+        sure = {name: found[0] for name, found in possible.items()}
+        others = (sure | {name: other} for name, found in possible.items() for other in found[1:])
+        readings = [self._reading(match, given) for given in (sure, *others)]
+        return {name: tuple(dict.fromkeys(one[name] for one in readings)) for name in readings[0]}
+
+    def _reading(self, match: WorkloadMatch, given: Mapping[str, _ConfigMap | None]) -> dict[str, Ceilings]:
+        """It is read again if the workload has changed, or a ConfigMap that it names."""
+        if not any(given.values()):
+            return self._first_reading(match)[1]
 
         def content(name: str) -> Mapping[str, Any] | None:
-            found = self._config_map(name, workload, match.root)
+            found = given.get(name)
             return found and _contents(self._known.renderer.output(found.root), name)[found.key]
 
-        key = match.target.key
+        key, digests = match.target.key, tuple(found and found.digest for found in given.values())
         return self._known.output(match.root).recall(
             ("ceilings", key, digests), lambda output: ceilings_of(output.workloads[key], functools.cache(content))
         )
 
-    @functools.cached_property
-    def _mentions(self) -> Mapping[str, list[Root]]:
-        """The roots that may hold the ConfigMap of each name, by the name's digest."""
-        found = defaultdict(list)
-        for root, sketch in self._candidates.outputs.items():
-            for name in _config_maps_in(sketch):
-                found[name].append(root)
-        return found
+    def _holders(self, name: str) -> list[Root]:
+        """The rendered roots that may hold the ConfigMap of that name."""
+        outputs = self._candidates.outputs
+        for root in list(outputs)[self._indexed :]:
+            for each in _config_maps_in(outputs[root]):
+                self._by_digest[each].append(root)
+        self._indexed = len(outputs)
+        return self._by_digest[digest(name)]
 
-    def _config_map(self, name: str, workload: Workload, own: Root) -> _ConfigMap | None:
-        """None where Git has none for this workload, or several that differ."""
+    def _config_maps(self, name: str, workload: Workload, own: Root) -> list[_ConfigMap | None]:
+        """The one that the workload gets. If that is not known: None, and then each that it may get."""
 
         def digests(output: Output) -> dict[RenderedKey, str]:
             contents = _contents(output, name)
@@ -105,12 +121,20 @@ class RenderedCeilings:
 
         found = [
             _ConfigMap(root, key, content)
-            for root in self._mentions.get(digest(name), ())
+            for root in self._holders(name)
             for key, content in self._candidates.outputs[root].recall(("config-map", name), digests).items()
             if self._candidates.namespace_in(root, key) in ("", workload.id.namespace)
         ]
-        found = [each for each in found if each.root == own] or self._nearest(found, workload, own)
-        return found[0] if len({each.digest for each in found}) == 1 else None
+        # A tracked workload's copies in other environments are not rendered, so only the cluster tells what is theirs.
+        is_tracked = self._tracking.name_of(workload)
+        ours = [each for each in found if each.root == own] or self._nearest(
+            [each for each in found if not is_tracked or self._tracking.feeds_same_cluster(each.root, own)],
+            workload,
+            own,
+        )
+        if len({each.digest for each in ours}) == 1:
+            return [ours[0]]
+        return [None, *{each.digest: each for each in ours or self._nearest(found, workload, own)}.values()]
 
     def _nearest(self, found: list[_ConfigMap], workload: Workload, own: Root) -> list[_ConfigMap]:
         """Where staging has a copy of the workload, a ConfigMap that lies nearer to that copy is staging's."""

@@ -31,7 +31,7 @@ class ClusterMatches:
     awaited: Sequence[Hold]
     ambiguities: Ambiguities
     homes: Sequence[str]
-    ceilings: Mapping[WorkloadId, Mapping[str, Ceilings]]
+    ceilings: Mapping[WorkloadId, Mapping[str, tuple[Ceilings, ...]]]
     namespaces: Mapping[str, Sequence[Object]]  # as Git declares them
     passed_over: Mapping[Root, Collection[WorkloadId]]
     is_sure: bool  # no workload that was left out could change a match
@@ -57,7 +57,7 @@ def match_cluster(
         matcher = Matcher(catalog, snapshot, workloads, tracking, _scope(catalog, snapshot.cluster, configured))
         return matcher, matcher.match(earlier)
 
-    # A workload whose live Application or Flux object reads this repository is not from an outward parent's child.
+    # Outward parents deliver only from elsewhere, so a workload that is delivered from here needs none of them.
     if names := {tracking.name_of(workload) for workload in workloads if not tracking.points_here(workload)}:
         are_named = rest and all(names)
         catalog.open(root for root in unopened() if not are_named or _may_deliver_one(catalog, root, names))
@@ -89,7 +89,7 @@ def match_cluster(
         homes=matcher.homes,
         problems=list(problems.values()),
         awaited=[hold for root, hold in problems.items() if any(matcher.may_wait(one, root) for one in unlocated)],
-        ceilings=RenderedCeilings(candidates, catalog.known).of(workloads, results),
+        ceilings=RenderedCeilings(candidates, catalog.known, tracking).of(workloads, results, passed_over),
         namespaces=namespaces,
         passed_over=passed_over,
         is_sure=matcher.is_sure(results),

@@ -105,8 +105,15 @@ class Tracking:
         ]
 
     def is_delivered_by_another(self, entry: Root) -> bool:
+        """By one of this cluster. Another cluster's may give a namesake other values."""
         others = (root for root in self._roots_named(entry.name) if root.via and root.chain[0] != entry)
-        return _paths(entry.outermost) in (_paths(self._catalog.roots[root]) for root in others)
+        ours = (root for root in others if self._deliveries(root.chain[0]))
+        return _paths(entry.outermost) in (_paths(self._catalog.roots[root]) for root in ours)
+
+    def feeds_same_cluster(self, root: Root, beside: Root) -> bool:
+        """Whether a live workload names the root, or live objects deliver the two to one place."""
+        ours, theirs = ({each.destination for each in self._deliveries(stage)} for stage in (beside, root))
+        return not ours.isdisjoint(theirs) or any(name and is_named(root, name) for name in self.tracked)
 
     def _roots_named(self, name: str) -> list[Root]:
         is_tracked = name in self.tracked
@@ -283,13 +290,22 @@ class Tracking:
 def add_undeclared(catalog: Catalog, trackings: Sequence[Tracking]) -> None:
     """Add what is live but could not be found in Git, such as the output of a cluster generator."""
     live = [(tracking, delivery) for tracking in trackings for delivery in tracking.pointing_here]
-    added: list[tuple[Tracking, Root]] = []
-    for tracking, delivery in sorted(live, key=lambda pair: pair[0].depth(pair[1])):
-        catalog.add(entries := tracking.undeclared(delivery))
-        added += [(tracking, entry) for entry in entries if catalog.may_deliver(entry.outermost)]
-    for tracking, parent in added:
+    live.sort(key=lambda pair: pair[0].depth(pair[1]))
+
+    def add() -> list[tuple[Tracking, Root]]:
+        parents = []
+        for tracking, delivery in live:
+            catalog.add(entries := tracking.undeclared(delivery))
+            parents += [(tracking, entry) for entry in entries if catalog.may_deliver(entry.outermost)]
+        return parents
+
+    has_removed = False
+    for tracking, parent in add():
         if tracking.is_delivered_by_another(parent):  # which was added after it
             catalog.remove(parent)
+            has_removed = True
+    if has_removed:
+        add()  # a live child that only a removed parent gave needs a root of its own
     catalog.drop_covered()
 
 

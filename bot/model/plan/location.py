@@ -37,7 +37,8 @@ class Location:
     annotations: Mapping[str, str] = field(default_factory=dict)  # podtailor's own, on the workload in Git
     namespace_annotations: Mapping[str, str] = field(default_factory=dict)
     rendered: bool = True  # False: matched by its numbers, because the chart or operator could not be run
-    ceilings: Mapping[str, Ceilings] = field(default_factory=dict)  # by container, as its render shows them
+    # By container, as its render shows them. Several, where it is not known which ConfigMap it gets.
+    ceilings: Mapping[str, tuple[Ceilings, ...]] = field(default_factory=dict)
     misplaced_settings: Settings = ()  # also those on the objects that deliver it, such as its HelmRelease
     namespace_misplaced_settings: Settings = ()
 

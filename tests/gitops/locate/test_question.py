@@ -1,5 +1,7 @@
 """A question renders only the roots that bear on it, and gets the answer that the whole fleet would give."""
 
+from dataclasses import replace
+
 import pytest
 
 from bot.gitops.discover.outward import is_outward
@@ -11,6 +13,7 @@ from bot.gitops.repository import Repository
 from bot.gitops.tree import Tree
 from bot.model.cluster.delivery import Delivery, DeliverySource
 from bot.model.resources import Field
+from bot.model.unknown import UNKNOWN
 from tests.builders import resources, snapshot
 from tests.gitops.trees import (
     BLOCK,
@@ -116,6 +119,10 @@ def ask(repository, snapshots, name="api"):
     return repository.trace(repository.match(snapshots, asked), snapshots, asked)
 
 
+def heaps(location):
+    return [one.heap if one.heap is UNKNOWN else one.heap.size >> 20 for one in location.ceilings["app"]]
+
+
 def matched(located):
     return sorted(workload.name for workload in located.locations)
 
@@ -174,7 +181,7 @@ def test_a_config_map_and_a_namespace_of_another_root_are_found(repo, opened):
     repo.write(files)
     location = ask(opened(), snapshots).locations[live().id]
     assert location == opened().locate(snapshots).locations[live().id]
-    assert location.ceilings["app"].heap.size == 768 << 20
+    assert heaps(location) == [768]
     assert location.namespace_annotations
 
 
@@ -185,7 +192,40 @@ def test_a_config_map_is_found_in_a_root_with_no_workload(repo, opened, is_track
     deliveries = (*cluster.deliveries, pointer("Application", "config", "config"))
     snapshots = [snapshot(*cluster.workloads, deliveries=deliveries) if is_tracked else snapshot(live(), live("web"))]
     for located in (ask(opened(), snapshots), opened().locate(snapshots)):
-        assert located.locations[live().id].ceilings["app"].heap.size == 768 << 20
+        assert heaps(located.locations[live().id]) == [768]
+
+
+def config_root(folder, size, more=""):
+    kustomization = f"namespace: shop\nresources: [jvm.yaml]\n{more}"
+    return {f"{folder}/jvm.yaml": JVM.replace("768", str(size)), f"{folder}/kustomization.yaml": kustomization}
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_config_map_that_may_be_another_clusters_counts_beside_an_unread_one(repo, opened, is_live):
+    files, (cluster,) = argo_overlays(api=READS_JVM)
+    repo.write(files, config_root("staging/config", 128))
+    elsewhere = replace(pointer("Application", "config", "staging/config"), destination="staging")
+    snapshots = [snapshot(*cluster.workloads, deliveries=(*cluster.deliveries, *[elsewhere] * is_live))]
+    for located in (ask(opened(), snapshots), opened().locate(snapshots)):
+        assert heaps(located.locations[live().id]) == [UNKNOWN, 128]
+
+
+def test_the_config_map_of_a_root_that_a_live_workload_names_is_the_one(repo, opened):
+    repo.write({"api/all.yaml": READS_JVM, "argo/api.yaml": application("api", "api")})
+    for name, size in (("web", 1536), ("web-staging", 128)):
+        repo.write(config_root(name, size), {f"argo/{name}.yaml": application(name, name)})
+    snapshots = [snapshot(tracked("api"), tracked("web"))]
+    for located in (ask(opened(), snapshots), opened().locate(snapshots)):
+        assert heaps(located.locations[live().id]) == [1536]
+
+
+def test_a_config_map_is_found_under_a_name_that_no_file_spells(repo, opened):
+    repo.write({"api/all.yaml": READS_JVM.replace("name: jvm", "name: shop-jvm")})
+    repo.write(config_root("web", 1536, "namePrefix: shop-\n"))
+    deliveries = (pointer("Application", "api", "api"), pointer("Application", "web", "web"))
+    snapshots = [snapshot(tracked("api"), tracked("web"), deliveries=deliveries)]
+    for located in (ask(opened(), snapshots), opened().locate(snapshots)):
+        assert heaps(located.locations[live().id]) == [1536]
 
 
 def test_a_guessed_release_is_matched_with_every_cluster(repo, opened):
@@ -234,6 +274,28 @@ def test_a_parent_that_is_live_in_another_cluster_delivers_its_children_once(rep
     snapshots.append(snapshot(live("argocd", cluster="hub"), deliveries=(parent,)))
     repo.write(files)
     assert sorted(root.name for root in opened().match(snapshots[::order]).catalog.roots) == sorted([*NAMES, "root"])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_live_parent_is_not_taken_for_its_namesake_in_another_cluster(repo, opened, order):
+    def per_environment(path, child):
+        return chart(path, "{}", "{{ if .Values.env }}\n" + child.replace("ENV", "{{ .Values.env }}") + "{{ end }}")
+
+    def deliveries(env):
+        parent = pointer("Application", "apps", "parent", parameters={"env": env}, tools=("helm",))
+        files = (f"/envs/{env}.yaml",)
+        return parent, pointer("Application", f"api-{env}", "app", value_files=files, tools=("helm",), release="api")
+
+    child = application("api-ENV", "app", helm={"releaseName": "api", "valueFiles": ["/envs/ENV.yaml"]})
+    parent = application("apps", "parent", helm={"parameters": [{"name": "env", "value": "ENV"}]})
+    repo.write(chart("app", template=TEMPLATE), per_environment("parent", child), per_environment("top/boot", parent))
+    repo.write({f"envs/{env}.yaml": dump(VALUES) for env in ("prod", "staging")})
+    boot = pointer("Application", "boot", "top/boot", parameters={"env": "staging"}, tools=("helm",))
+    prod = snapshot(tracked("api", by="api-prod"), deliveries=deliveries("prod"))
+    staging = snapshot(live("dns", cluster="staging"), deliveries=(*deliveries("staging"), boot))
+    located = (repository := opened()).locate([prod, staging][::order])
+    (change,) = repository.edit(located, [wanted(live(), SMALLER)])
+    assert list(texts(change)) == ["envs/prod.yaml"]
 
 
 def test_releases_of_one_helm_chart_object_are_all_readers_of_its_values(repo, opened):
