@@ -172,11 +172,19 @@ def test_no_cure_that_goes_first_carries_a_cut_or_parts_shared_numbers(fleet):
 
 
 @pytest.mark.parametrize(
-    ("last", "expected"), [(usage("800m"), 530), (usage("800m", days=3), 1000), (usage(None), 1000)]
+    ("today", "first", "last", "expected"),
+    [
+        ("1", "250m", usage("800m"), 530),
+        ("1", "250m", usage("800m", days=3), 1000),
+        ("1", "250m", usage(None), 1000),
+        ("10m", "300m", usage("800m"), 550),
+        ("10m", "2m", usage("1800m"), 10),  # an idle one is not inflated
+    ],
 )
-def test_containers_of_one_pod_that_share_a_cpu_request_cover_their_use_together(last, expected):
-    histories = {"a": usage("250m"), "b": usage("400m"), "c": last}
-    subject = workload(*(container(BLOCK, history, name) for name, history in histories.items()))
+def test_containers_of_one_pod_that_share_a_cpu_request_cover_their_use_together(today, first, last, expected):
+    histories = {"a": usage(first), "b": usage("400m"), "c": last}
+    block = resources(today, "1Gi", "2", "2Gi")
+    subject = workload(*(container(block, history, name) for name, history in histories.items()))
     ids = {name: ContainerId(subject.id, name) for name in histories}
     readers = {(name, Field.CPU_REQUEST): frozenset(ids.values()) - {own} for name, own in ids.items()}
     (result,) = decisions(snapshot(subject), locations={subject.id: location(subject, shared_with=readers)})

@@ -188,10 +188,8 @@ _BASES: Wordings = {
     (Code.BASIS, "recent"): "p{rank:g} of the busiest pod {period} ({level:measured}) plus headroom",
     (Code.BASIS, "p95"): "p95 of the busiest pod ({level:measured})",
     (Code.UNDER_REQUEST, "p95"): "the p95 ({p95:measured})",
-    (
-        Code.BASIS,
-        "pooled",
-    ): "an equal part of the {total:measured} that {containers} containers of the pod need",
+    (Code.BASIS, "pooled"): "an equal part of the {total:measured} that {containers} containers of the pod need",
+    (Code.BASIS, "beside-a-fix"): "today's: it is shared, and the higher limit is the fix",
     (Code.BASIS, "common"): "the most that any of {workloads} workloads on the chart's defaults needs",
     (Code.BASIS, "last-week"): "in the last week",
     (Code.BASIS, "new-image"): "since the new image of {deployed:day}",
@@ -224,7 +222,7 @@ _BASES: Wordings = {
 _NOTES: Wordings = {
     (Code.NOTE, "need-unknown"): "The true need is unknown: the kills cut off what it could use.",
     (Code.NOTE, "pooled"): (
-        "One CPU request serves {containers:join}. CPU is shared out by pod, so it is their sum that covers their use."
+        "One CPU request serves {containers:join}. CPU is shared out by pod, so their sum is what counts."
     ),
     (Code.NOTE, "init-follows"): "Init container {container} reads the same value in Git, so it changes too.",
     (Code.NOTE, "vpa-floor"): "VPA's {field} target of {target:measured} is VPA's own floor, and is set aside.",

@@ -41,11 +41,12 @@ def size_cpu(start: Recommendation) -> Recommendation:
     elif start.tied:
         sized = _size_tied(start, max(evidence.cpu_peak, evidence.cpu_startup or 0, (usage.cpu_burst or 0) * 1000))
     else:
-        histories = [member.container.usage for member in facts.cpu_pool]
-        needs = [cpu_request(history.cpu, history.lives, facts.policy) for history in histories if history.cpu]
-        need, basis = sum(amount for amount, _ in needs) / len(needs), needs[0][1]
-        if len(needs) > 1:
-            basis = Reason(Code.BASIS, "pooled", containers=len(needs), total=Amount("cpu", need * len(needs)))
+        need, basis = cpu_request(usage.cpu, usage.lives, facts.policy)
+        others = [member.container.usage for member in facts.cpu_pool if member is not facts]
+        needs = [need, *(cpu_request(other.cpu, other.lives, facts.policy)[0] for other in others if other.cpu)]
+        # It asks for no raise on another's behalf: the guard against inflation must see its own need.
+        if others and (mean := sum(needs) / len(needs)) <= max(need, facts.today.request or 0):
+            need, basis = mean, Reason(Code.BASIS, "pooled", containers=len(needs), total=Amount("cpu", sum(needs)))
             start = start.with_note(Reason(Code.NOTE, "pooled", containers=[member.name for member in facts.cpu_pool]))
         request, today = round_up("cpu", need), facts.today
         stays_at_limit = today.request == today.limit and facts.policy.limit == "keep"  # for `_size_tied`'s reason

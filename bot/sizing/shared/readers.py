@@ -88,7 +88,7 @@ class SharedReading:
         if request <= (facts.today.request or 0) or not others or (asked.tied and is_cure):
             return asked
         if is_cure and asked.pair.raises_limit(facts.today):  # the limit alone cures it
-            return replace(asked, request=Number(facts.today.request))
+            return replace(asked, request=Number(facts.today.request, Reason(Code.BASIS, "beside-a-fix")))
         return asked.with_request(facts.today.request, for_a_job).with_hold(for_a_job) if for_a_job else asked
 
     def _follows(self, facts: ResourceFacts) -> bool:
