@@ -1,12 +1,44 @@
 """Which live workloads a change of the repository can reach. Only the roots that it changes are rendered to tell."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from bot.gitops.locate.located import Located, made_by
 from bot.gitops.render.roots import Root
+from bot.model.cluster.delivery import Delivery
 from bot.model.cluster.snapshot import Snapshot
 from bot.model.reasons import Hold
 from bot.model.workload import WorkloadId
+
+
+def as_repointed(before: Located, after: Located, snapshots: Sequence[Snapshot]) -> list[Snapshot] | None:
+    """The clusters once they follow a change that points a delivery at other paths. None if it points none."""
+    twins = {_way_to(root): root for root in after.catalog.roots if root.via}
+    pairs = [(root, twins[way]) for root in before.catalog.roots if root.via and (way := _way_to(root)) in twins]
+    followed = []
+    for snapshot, old, new in zip(snapshots, before.trackings, after.trackings, strict=True):
+        moved = {
+            id(live): _pointed_as(live, written.delivery)
+            for root, twin in pairs
+            if not new.agreeing(twin) and (written := after.catalog.known.delivered(twin))
+            for live in old.agreeing(root)
+        }
+        deliveries = tuple(moved.get(id(live), live) for live in snapshot.deliveries)
+        followed.append(replace(snapshot, deliveries=deliveries) if moved else snapshot)
+    return None if all(map(operator.is_, followed, snapshots)) else followed
+
+
+def _way_to(root: Root) -> Hashable:
+    """Without the number in a set, which changes when an element is added."""
+    return root.outermost, *((step.delivery, step.name) for step in root.via)
+
+
+def _pointed_as(live: Delivery, written: Delivery) -> Delivery:
+    """Git may not say the URL of a Flux object's source."""
+    url, revision = live.sources[0].url, live.sources[0].revision
+    sources = (source if source.url else replace(source, url=url, revision=revision) for source in written.sources)
+    return replace(live, sources=tuple(sources))
 
 
 def reached_by_change(before: Located, after: Located, snapshots: Sequence[Snapshot]) -> set[WorkloadId] | None:

@@ -12,7 +12,7 @@ from bot.config.options import Options
 from bot.git import Git
 from bot.gitops.locate.located import Located
 from bot.gitops.locate.match import readable_blocks
-from bot.gitops.reached import reached_by_change
+from bot.gitops.reached import as_repointed, reached_by_change
 from bot.gitops.render.roots import BlockId
 from bot.gitops.repository import Repository
 from bot.gitops.tree import MAX_FILE_BYTES
@@ -49,19 +49,23 @@ class _Sides:
 
     def changed(self, snapshots: Sequence[Snapshot]) -> set[WorkloadId]:
         """Only those whose numbers change need a trace and a decision."""
-        unmatched = self._old.match(snapshots, ())
-        reached = reached_by_change(unmatched, self._new.match(snapshots, ()), snapshots)
+        unmatched, changed = self._old.match(snapshots, ()), self._new.match(snapshots, ())
+        if repointed := as_repointed(unmatched, changed, snapshots):
+            changed = self._new.match(repointed, ())
+        reached = reached_by_change(unmatched, changed, snapshots)
         if reached == set():  # one match must still show that this is the clusters' repository
             fewest = sorted(filter(None, unmatched.passed_over.values()), key=len)[:1]
             reached = {min(workloads) for workloads in fewest} or None
-        self._match(snapshots, reached)
+        self._match(snapshots, repointed or snapshots, reached)
         return _changed(self._old.numbers(self.base), self._new.numbers(self.head))
 
-    def _match(self, snapshots: Sequence[Snapshot], asked: Collection[WorkloadId] | None) -> None:
-        self.base = self._old.match(snapshots, asked)
-        self.head = self._new.match(snapshots, self.base.locations, self.base)
+    def _match(
+        self, before: Sequence[Snapshot], after: Sequence[Snapshot], asked: Collection[WorkloadId] | None
+    ) -> None:
+        self.base = self._old.match(before, asked)
+        self.head = self._new.match(after, self.base.locations, self.base)
         if self.head.left_out != self.base.left_out:
-            self._match(snapshots, self.head.locations)
+            self._match(before, after, self.head.locations)
 
 
 def compare(options: Options, ref: str, progress: Progress) -> Comparison:

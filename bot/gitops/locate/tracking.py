@@ -141,15 +141,18 @@ class Tracking:
         found = {id(delivery): delivery for delivery in self._deliveries(stage)}
         return list((found | self._applying[root] if stage == root else found).values())
 
+    def agreeing(self, stage: Root) -> list[Delivery]:
+        """Its live objects that point at the paths that Git gives them."""
+        paths = _paths(self._known.recipe(stage))
+        return [each for each in self._deliveries(stage) if paths in map(_paths, self._recipes[id(each)])]
+
     def confirmations(self, root: Root) -> int | None:
         """How many deliveries of its chain the cluster confirms. None if the cluster points one of them elsewhere."""
         confirmed = 0
         for stage in root.chain if self._live else ():
-            recipe = self._known.recipe(stage)
-            live = [each for delivery in self._deliveries(stage) for each in self._recipes[id(delivery)]]
-            if _paths(recipe) in map(_paths, live):
+            if self.agreeing(stage):
                 confirmed += 1
-            elif live and recipe.path:
+            elif self._known.recipe(stage).path and any(self._recipes[id(each)] for each in self._deliveries(stage)):
                 return None
         return confirmed
 
