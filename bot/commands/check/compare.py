@@ -49,10 +49,10 @@ class _Sides:
 
     def changed(self, snapshots: Sequence[Snapshot]) -> set[WorkloadId]:
         """Only those whose numbers change need a trace and a decision."""
-        unmatched, changed = self._old.match(snapshots, ()), self._new.match(snapshots, ())
-        if repointed := as_repointed(unmatched, changed, snapshots):
-            changed = self._new.match(repointed, ())
-        reached = reached_by_change(unmatched, changed, snapshots)
+        unmatched, at_head = self._old.match(snapshots, ()), self._new.match(snapshots, ())
+        if repointed := as_repointed(unmatched, at_head, snapshots):
+            at_head = self._new.match(repointed, ())
+        reached = reached_by_change(unmatched, at_head, snapshots)
         if reached == set():  # one match must still show that this is the clusters' repository
             fewest = sorted(filter(None, unmatched.passed_over.values()), key=len)[:1]
             reached = {min(workloads) for workloads in fewest} or None

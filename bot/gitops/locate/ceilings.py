@@ -126,7 +126,7 @@ class RenderedCeilings:
             if self._candidates.namespace_in(root, key) in ("", workload.id.namespace)
         ]
         # A tracked workload's copies in other environments are not rendered, so only the cluster tells what is theirs.
-        is_tracked = self._tracking.name_of(workload)
+        is_tracked = bool(self._tracking.name_of(workload))
         ours = [each for each in found if each.root == own] or self._nearest(
             [each for each in found if not is_tracked or self._tracking.feeds_same_cluster(each.root, own)],
             workload,
