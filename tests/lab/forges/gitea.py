@@ -29,6 +29,10 @@ SQLITE_TIMEOUT = 20000
 INSTALL_LOCK = true
 [indexer]
 ISSUE_INDEXER_TYPE = db
+; Deleting a branch closes its pull requests from this queue. The default one is polled, up to 2 seconds late, and so
+; would close the next on that branch: a test's runs are hours apart only on its own clock.
+[queue.push_update]
+TYPE = channel
 [git.config]
 core.hooksPath = {home}/hooks
 [actions]
