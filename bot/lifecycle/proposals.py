@@ -12,7 +12,7 @@ import numpy as np
 from bot.lifecycle.facts import LifecycleFacts
 from bot.model.cluster.snapshot import Snapshot
 from bot.model.plan.actions import Proposal
-from bot.model.plan.decision import ContainerDecision, Decision, Urgency
+from bot.model.plan.decision import ContainerDecision, Decision
 from bot.model.plan.history import Baseline, Resize, WorkloadResize
 from bot.model.quantity import Resource
 from bot.model.reasons import Code
@@ -53,7 +53,7 @@ def smallest_proposals(facts: LifecycleFacts) -> list[Proposal]:
     """One for each proposed workload, with those that must change in the same commit. A cure carries no cut."""
     firsts: list[Decision] = []
     for together in changing_together(facts.decisions.values()):
-        has_cure = any(decision.urgency != Urgency.ROUTINE for decision in together)
+        has_cure = any(decision.is_cure for decision in together)
         firsts += [decision.cure_alone or decision for decision in together] if has_cure else together
     return [
         replace(proposal, is_asked=not facts.history.asked.isdisjoint(proposal.workloads))
@@ -72,7 +72,7 @@ def after_cures(cures: Iterable[Proposal], facts: LifecycleFacts) -> list[Propos
 def _proposals(decisions: Iterable[Decision], snapshots: Mapping[str, Snapshot]) -> list[Proposal]:
     proposals = []
     for together in changing_together(decisions):
-        is_cure = any(decision.urgency != Urgency.ROUTINE for decision in together)
+        is_cure = any(decision.is_cure for decision in together)
         entries = tuple(replace(_entry(one, snapshots[one.id.cluster]), is_cure=is_cure) for one in together)
         proposals.append(Proposal(branch_name(together[0].id), together, entries))
     return proposals

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bot.model.cluster.snapshot import Snapshot
-from bot.model.plan.decision import Bound, ContainerDecision, Decision, Urgency
+from bot.model.plan.decision import Bound, ContainerDecision, Decision
 from bot.model.plan.history import Resize, WorkloadResize, is_lower
 from bot.model.reasons import Amount, Code, Hold, Reason
 from bot.model.resources import REQUEST, Field
@@ -202,7 +202,7 @@ def _of_hpa(entry: WorkloadResize, decision: Decision, snapshot: Snapshot) -> It
         which = REQUEST[target.resource]
         counted = [name for name in before if target.container in (None, name)]
         change = sum((after[name][which] or 0) - (before[name][which] or 0) for name in counted)
-        if not change or (change > 0 and decision.urgency != Urgency.ROUTINE):
+        if not change or (change > 0 and decision.is_cure):
             continue
         steady = steady_requests(workload, target, before, snapshot)
         if steady is None:

@@ -72,8 +72,7 @@ def _main(decision: Decision) -> ContainerDecision:
 
 
 def motive(decision: Decision) -> str:
-    is_plain = decision.urgency == Urgency.ROUTINE and not decision.held_cures
-    return effect(decision) if is_plain else sentence(decision.reason)
+    return sentence(decision.reason) if decision.is_cure or decision.held_cures else effect(decision)
 
 
 def effect(decision: Decision) -> str:

@@ -17,6 +17,7 @@ from bot.observe.workers import in_parallel
 
 _LATELY = "15m"
 _LAST_RUNS = "1d"  # a Job's series go with it, and a nightly one has none by day
+_OF_JOBS = (metrics.JOB_OWNER, metrics.TERMINATED_REASON)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,6 @@ class _ExpectedMetric:
     if_absent: Literal["warn", "fail"] = "warn"
     # Some exist only once there is something to report. Their absence is a fault only where this has series.
     expected_with: str | None = None
-    lately: str = _LATELY
 
 
 _CPU_LIMITED = metrics.LIMITS + '{$match,resource="cpu"}'
@@ -46,11 +46,11 @@ _METRICS = (
     _ExpectedMetric(metrics.CFS_THROTTLED, expected_with=_CPU_LIMITED),
     _ExpectedMetric(metrics.POD_OWNER),
     _ExpectedMetric(metrics.REPLICA_SET_OWNER, expected_with=metrics.POD_OWNER + '{$match,owner_kind="ReplicaSet"}'),
-    _ExpectedMetric(metrics.JOB_OWNER, expected_with=_RAN, lately=_LAST_RUNS),
+    _ExpectedMetric(metrics.JOB_OWNER, expected_with=_RAN),
     _ExpectedMetric(metrics.LIMITS, expected_with=metrics.CFS_PERIODS + "{$match}"),
     _ExpectedMetric(metrics.RESTARTS),
     _ExpectedMetric(metrics.LAST_TERMINATED_REASON, expected_with=_RESTARTED),
-    _ExpectedMetric(metrics.TERMINATED_REASON, expected_with=_FINISHED, lately=_LAST_RUNS),
+    _ExpectedMetric(metrics.TERMINATED_REASON, expected_with=_FINISHED),
     _ExpectedMetric(metrics.for_sidecars(metrics.RESTARTS), expected_with=_SIDECARS),
     _ExpectedMetric(
         metrics.for_sidecars(metrics.LAST_TERMINATED_REASON), expected_with=metrics.for_sidecars(_RESTARTED)
@@ -76,7 +76,7 @@ class _SeriesCounter:
 
     def lately(self, metric: str, matchers: str = "") -> int:
         containers = f",{queries.CONTAINERS}" if metric in metrics.CADVISOR else ""
-        span = next((expected.lately for expected in _METRICS if expected.name == metric), _LATELY)
+        span = _LAST_RUNS if metric in _OF_JOBS else _LATELY
         return self.series(f"count_over_time({metric}{{$match{containers}{matchers}}}[{span}])")
 
     def has_any(self, selector: str) -> bool:

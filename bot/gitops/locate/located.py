@@ -111,7 +111,8 @@ def locate(
         for snapshot, tracking in zip(snapshots, trackings, strict=True)
     }
     matches = {workload: match for cluster in clusters.values() for workload, match in cluster.matches.items()}
-    catalog.settle_variants(matched := {match.root for match in matches.values()})
+    matched = {match.root for match in matches.values()}
+    catalog.settle_variants(matched)
     ambiguities = {
         workload: blocks for cluster in clusters.values() for workload, blocks in cluster.ambiguities.items()
     }

@@ -196,6 +196,10 @@ class Decision:
         return motive
 
     @property
+    def is_cure(self) -> bool:
+        return self.urgency != Urgency.ROUTINE
+
+    @property
     def held_cures(self) -> list[Hold]:
         """They lead wherever the workload is shown."""
         return [hold for cure in self.cures if (hold := cure.as_hold)]
@@ -225,7 +229,7 @@ class Decision:
         risks = [risk for container in self.changed for risk in container.risks.values()]
         bands: list[Band] = ["low" if risk.inherited else risk.band for risk in risks]
         is_unseen = any(container.evidence.first_seen is None for container in self.changed)
-        if is_unseen and self.urgency == Urgency.ROUTINE:
+        if is_unseen and not self.is_cure:
             bands.append("unknown")
         if self.changed and (self.has_downtime or self.is_large_raise or self.is_unrendered):
             bands.append("medium")

@@ -19,8 +19,8 @@ def spot_checks(workload: Workload, container: Container, snapshot: Snapshot) ->
     if not container.usage.lives:
         return {}
     scope = matchers(snapshot.selector, [workload.id.namespace])
-    series = f"{{{scope},pod=~{json.dumps(_pods(workload, container))},container={json.dumps(container.name)}}}"
-    window, at = f"{snapshot.window // HOUR}h", snapshot.at
+    match = f"{scope},pod=~{json.dumps(_pods(workload, container))},container={json.dumps(container.name)}"
+    series, window, at = f"{{{match}}}", f"{snapshot.window // HOUR}h", snapshot.at
     queries = {
         "CPU p95 of the busiest pod, in cores": (
             f"quantile_over_time(0.95, max(rate({metrics.CPU_USAGE}{series}[5m]))[{window}:5m] @ {at})"
@@ -34,7 +34,7 @@ def spot_checks(workload: Workload, container: Container, snapshot: Snapshot) ->
         )
         queries["Share of CPU periods throttled, under any limit"] = f"{throttled} / {periods}"
     if container.usage.oom_kills:
-        reasons = f'{metrics.LAST_TERMINATED_REASON}{series[:-1]},reason="OOMKilled"}}[{window}] @ {at}'
+        reasons = f'{metrics.LAST_TERMINATED_REASON}{{{match},reason="OOMKilled"}}[{window}] @ {at}'
         killed = f"max by (pod) (max_over_time({reasons}))"
         restarts = f"max by (pod) (max_over_time({metrics.RESTARTS}{series}[{window}] @ {at})) and {killed}"
         queries["Restarts of each pod that was OOM-killed"] = (

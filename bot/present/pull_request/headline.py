@@ -26,7 +26,7 @@ def title(decisions: Sequence[Decision], names_cluster: bool = False) -> str:
     if len(decisions) == 1:
         return inert(f"{subject}{where}: {moves}")[:MAX_TITLE]
     others = count(len(decisions) - 1, "more workload")
-    if first.urgency == Urgency.ROUTINE:
+    if not first.is_cure:
         return inert(f"{subject} and {others}{where}: {capacity(total_freed(decisions))}")[:MAX_TITLE]
     link = "shared with" if len(changing_together(decisions)) == 1 else "and"
     return inert(f"{subject}{where}: {moves}, {link} {others}")[:MAX_TITLE]

@@ -47,15 +47,16 @@ class BodyDetails:
 
 def body(decisions: Sequence[Decision], change: Change, details: BodyDetails) -> str:
     decisions = in_order(decisions)
+    sets = changing_together(decisions)
     partners = {
         decision.id: [other.id for other in together if other is not decision]
-        for together in changing_together(decisions)
+        for together in sets
         for decision in together
     }
-    is_cure = any(decision.urgency != Urgency.ROUTINE for decision in decisions)
+    is_cure = any(decision.is_cure for decision in decisions)
     head = headline(decisions, details.prices)
     tail = f"{_not_seen(decisions, details)}\n{_AFTER_A_CURE if is_cure else _AFTER_A_CUT} {_OWN_NUMBERS}"
-    if len(changing_together(decisions)) > 1:
+    if len(sets) > 1:
         tail += f"\n\n{leave_out_boxes(decisions, details.names_cluster)}"
     if remarks := edit_remarks(change, names_workload=len(decisions) > 1):
         head += f"\n\n{bullets(remarks)}"
@@ -136,7 +137,7 @@ def _without_repeats(holds: Sequence[Hold]) -> list[Hold]:
 def _chart(decision: Decision, details: BodyDetails) -> str | None:
     """One chart: of what the change cures, else of memory, as that is what can kill."""
     order: tuple[Resource, ...] = ("cpu", "memory") if decision.urgency == Urgency.THROTTLING_FIX else ("memory", "cpu")
-    sides = (REQUEST, LIMIT) if decision.urgency == Urgency.ROUTINE else (LIMIT, REQUEST)
+    sides = (LIMIT, REQUEST) if decision.is_cure else (REQUEST, LIMIT)
     for field in (side[resource] for resource in order for side in sides):
         for container in sorted(decision.changed, key=lambda each: -(each.after[field] or 0)):
             drawn = field in changed_fields(container) and evidence.chart(container, field.resource, field, details.now)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.model.plan.decision import ContainerDecision, Decision, Urgency
+from bot.model.plan.decision import ContainerDecision, Decision
 from bot.model.plan.history import WATCH_CODES
 from bot.model.plan.location import Change
 from bot.model.quantity import RESOURCES
@@ -28,7 +28,7 @@ def explanation(
     if change is None:
         return fenced(plain) if as_markdown else plain
     plain += f"\n\n{diff(change.files)}"
-    if any(each.cure_alone for each in proposed) and any(each.urgency != Urgency.ROUTINE for each in proposed):
+    if any(each.cure_alone for each in proposed) and any(each.is_cure for each in proposed):
         plain += "\n\nThe fix goes first, in the pull request below. The rest of this diff follows it."
         firsts = (each.cure_alone or each for each in proposed)
         proposed, change = [each for each in firsts if each.status == "proposed"], replace(change, patches={})
