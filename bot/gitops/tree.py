@@ -15,10 +15,11 @@ from pathspec import GitIgnoreSpec
 
 from bot.git import Git, GitError
 from bot.gitops.holds import HoldError
-from bot.gitops.yaml.documents import YamlDocument, document, split, split_template
 from bot.gitops.yaml.splice import SpliceError, splice
-from bot.gitops.yaml.syntax import YamlError
+from bot.gitops.yaml.templates import split_template
 from bot.model.documents.nested import KeyPath, KeyStep
+from bot.model.documents.yaml_documents import YamlDocument, document, split
+from bot.model.documents.yaml_syntax import YamlError
 from bot.model.reasons import Code, Hold
 from bot.model.units import MIB
 

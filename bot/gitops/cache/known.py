@@ -13,8 +13,8 @@ from bot.gitops.render.objects import Object, Output, RenderedKey
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import Delivered, DeliveryRef, Folder, Recipe, Root, label_of
 from bot.gitops.tree import Position
-from bot.gitops.yaml.documents import document
 from bot.model.documents.urls import without_credentials
+from bot.model.documents.yaml_documents import document
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.workload import POD_TEMPLATE_PATHS
 

@@ -9,10 +9,10 @@ from typing import Any
 from bot.gitops.discover.neighbours import Neighbours
 from bot.gitops.holds import HoldError
 from bot.gitops.tree import folder_of
-from bot.gitops.yaml.documents import load
-from bot.gitops.yaml.syntax import YamlError
 from bot.model.cluster.engine_inputs import unreproduced_fields
 from bot.model.documents.nested import dig, list_at, map_at, merge, nest, text_at, walk
+from bot.model.documents.yaml_documents import load
+from bot.model.documents.yaml_syntax import YamlError
 
 MAX_APPLICATIONS = 5000
 

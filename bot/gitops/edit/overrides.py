@@ -17,8 +17,8 @@ from bot.gitops.tree import Edit, Position, folder_of, is_under
 from bot.gitops.yaml.aliases import AliasReader, alias_readers
 from bot.gitops.yaml.spelling import Quantity
 from bot.gitops.yaml.splice import REMOVE
-from bot.gitops.yaml.syntax import to_data
 from bot.model.documents.nested import KeyPath, map_at, text_at, walk
+from bot.model.documents.yaml_syntax import to_data
 from bot.model.plan.location import NewAmounts
 from bot.model.resources import Field
 

@@ -16,8 +16,8 @@ from bot.gitops.render.roots import Kustomization, Root
 from bot.gitops.tree import MANIFEST_SUFFIXES, Edit, Position, Tree, folder_of, join
 from bot.gitops.yaml.spelling import Literal, Style
 from bot.gitops.yaml.splice import ANYWHERE, APPEND, REMOVE, changed
-from bot.gitops.yaml.syntax import INSIDE, to_data
 from bot.model.documents.nested import KeyPath, dig, list_at, nest, text_at
+from bot.model.documents.yaml_syntax import INSIDE, to_data
 
 Values = Mapping[KeyPath, Any]
 """By their path in the rendered object."""

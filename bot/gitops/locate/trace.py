@@ -13,10 +13,10 @@ from bot.gitops.render.objects import Object, Output, RenderedKey
 from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import BlockId, Root
 from bot.gitops.tree import Position
-from bot.gitops.yaml.documents import YamlDocument
 from bot.gitops.yaml.splice import apply_spans
-from bot.gitops.yaml.syntax import INSIDE, LIST, MAP, SCALAR, YamlError, YamlNode, embedded
 from bot.model.documents.nested import KeyPath, dig
+from bot.model.documents.yaml_documents import YamlDocument
+from bot.model.documents.yaml_syntax import INSIDE, LIST, MAP, SCALAR, YamlError, YamlNode, embedded
 from bot.model.resources import Field
 
 FIRST_MARK = 100_003  # six digits: unlike any real quantity, and under the million at which Helm prints exponents

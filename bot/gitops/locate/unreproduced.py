@@ -1,6 +1,5 @@
 """Hold a workload whose engine has an input that the render lacks, such as values that only the cluster has."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,10 +9,8 @@ from bot.gitops.holds import HoldError
 from bot.gitops.render.objects import DELIVERY_KINDS, Object, Output, RenderedKey
 from bot.gitops.render.roots import Chart, Kustomization, Root
 from bot.gitops.tree import join
-from bot.gitops.yaml.documents import load
-from bot.gitops.yaml.syntax import YamlError
-from bot.model.cluster.delivery import ABOUT_RESOURCES, Delivery, DeliverySource, resource_keys
-from bot.model.documents.nested import dig, walk
+from bot.model.cluster.delivery import ABOUT_RESOURCES, Delivery, DeliverySource, inline_resource_keys
+from bot.model.documents.nested import dig
 from bot.model.reasons import Code, Hold
 from bot.model.resources import Field
 
@@ -88,13 +85,8 @@ def _keys_outside_git(
 
 
 def _written_keys(known: KnownRenders, stage: Root) -> list[str]:
-    keys: list[str] = []
     delivered = known.renderer.delivered(stage)
-    for source in delivered.delivery.sources if delivered else ():
-        with contextlib.suppress(YamlError):
-            leaves = walk(source.values_object or load(source.values))
-            keys += resource_keys(path for path, value in leaves if not isinstance(value, dict | list))
-    return keys
+    return [key for source in (delivered.delivery.sources if delivered else ()) for key in inline_resource_keys(source)]
 
 
 def _reaches(known: KnownRenders, stage: Root, keys: Sequence[str], targets: tuple[RenderedKey, ...]) -> bool:

@@ -17,10 +17,10 @@ from bot.gitops.render.parameters import parameter_flags
 from bot.gitops.render.roots import Chart, Inline, RemoteChart, describe
 from bot.gitops.render.sandbox import Sandbox, Text
 from bot.gitops.tree import NewTexts, Tree, is_under, join
-from bot.gitops.yaml.documents import document, load, split
-from bot.gitops.yaml.syntax import YamlError
 from bot.model.cluster.delivery import parse_argo_source
 from bot.model.documents.nested import dig, list_at, map_at, merge, text_at
+from bot.model.documents.yaml_documents import document, load, split
+from bot.model.documents.yaml_syntax import YamlError
 from bot.model.reasons import Code, Hold, Reason
 
 READS_FILES = ".Files"

@@ -14,9 +14,9 @@ from bot.gitops.render.objects import DELIVERY_KINDS, Output, Piece
 from bot.gitops.render.roots import Kustomization, Recipe, RemoteChart, describe
 from bot.gitops.render.sandbox import Sandbox, Text
 from bot.gitops.tree import NewTexts, Tree, folder_of, join
-from bot.gitops.yaml.documents import split
 from bot.gitops.yaml.splice import changed
 from bot.model.documents.nested import KeyPath, list_at, map_at, merge, text_at, walk
+from bot.model.documents.yaml_documents import split
 from bot.model.reasons import Code, Hold
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")

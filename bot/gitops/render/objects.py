@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from bot.gitops.holds import HoldError
 from bot.gitops.tree import Position
-from bot.gitops.yaml.documents import YamlDocument
-from bot.gitops.yaml.syntax import YamlError
 from bot.model.documents.nested import KeyPath, dig, list_at, map_at, text_at, walk
+from bot.model.documents.yaml_documents import YamlDocument
+from bot.model.documents.yaml_syntax import YamlError
 from bot.model.quantity import QuantityError
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.resources import Resources

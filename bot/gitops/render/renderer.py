@@ -28,7 +28,7 @@ from bot.gitops.render.roots import Chart, Delivered, DeliveryRef, Folder, Inlin
 from bot.gitops.render.sandbox import Sandbox
 from bot.gitops.render.together import MOST_RELEASES
 from bot.gitops.tree import MANIFEST_SUFFIXES, UNEDITED, NewTexts, Position, Tree, unparsable
-from bot.gitops.yaml.syntax import YamlError
+from bot.model.documents.yaml_syntax import YamlError
 from bot.model.progress import Progress, no_progress
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.workload import POD_TEMPLATE_PATHS

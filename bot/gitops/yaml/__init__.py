@@ -1,1 +1,1 @@
-"""YAML that knows where each value is written, and changes only those bytes."""
+"""Change only the bytes of YAML in which a value is written."""

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bot.gitops.yaml.documents import YamlDocument
-from bot.gitops.yaml.syntax import ALIAS, INSIDE, LIST, MAP, YamlNode
 from bot.model.documents.nested import KeyPath
+from bot.model.documents.yaml_documents import YamlDocument
+from bot.model.documents.yaml_syntax import ALIAS, INSIDE, LIST, MAP, YamlNode
 
 
 class Alias(NamedTuple):

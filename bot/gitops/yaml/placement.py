@@ -8,7 +8,7 @@ import hashlib
 import re
 from typing import Any, NamedTuple
 
-from bot.gitops.yaml.syntax import LIST, MAP, YamlNode
+from bot.model.documents.yaml_syntax import LIST, MAP, YamlNode
 from bot.model.quantity import RESOURCES
 
 AT_THE_TOP = -1  # in place of the index of the entry to follow

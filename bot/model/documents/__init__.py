@@ -1,1 +1,1 @@
-"""Rules for parsed YAML and JSON, and for the URLs in them."""
+"""Parse YAML, and read what it or JSON holds, such as URLs."""

@@ -1,15 +1,7 @@
 """Live Argo CD Applications, and Flux Kustomizations and HelmReleases, without their inline values."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-
-from yaml import YAMLError
-from yaml.composer import Composer
-from yaml.cyaml import CParser
-from yaml.events import AliasEvent
-from yaml.resolver import BaseResolver
 
 from bot.model.cluster.delivery import (
     ABOUT_RESOURCES,
@@ -17,17 +9,15 @@ from bot.model.cluster.delivery import (
     DeliverySource,
     FluxNeighbours,
     SourceRef,
+    inline_resource_keys,
     is_resource_quantity,
     parse_application,
     parse_flux,
-    resource_keys,
 )
-from bot.model.documents.nested import KeyPath, walk
 from bot.model.documents.urls import without_credentials
 from bot.observe.cluster.api import resources as api
 from bot.observe.cluster.fields import KubeObject
 
-_MOST_NODES = 100_000
 # Not `patches`, which may hold secrets.
 _KEPT_KUSTOMIZE_KEYS = ("namespace", "namePrefix", "nameSuffix", "components", "ignoreMissingComponents")
 
@@ -99,53 +89,10 @@ def _kept_source(source: DeliverySource) -> DeliverySource:
         include=source.include,
         exclude=source.exclude,
         tools=source.tools,
-        resource_keys=resource_keys(_inline_leaves(source)),
+        resource_keys=inline_resource_keys(source),
         patched=source.patched,
     )
 
 
 def _kept_file(file: str) -> str:
     return without_credentials(file) if "://" in file else file
-
-
-def _inline_leaves(source: DeliverySource) -> list[KeyPath]:
-    if source.values_object or not ABOUT_RESOURCES.search(source.values):
-        return [path for path, value in walk(source.values_object) if not isinstance(value, dict | list)]
-    try:
-        nodes = itertools.islice(_nodes(_ValuesComposer(source.values).get_node(), ()), _MOST_NODES)
-        return [path for path, node in nodes if node.id == "scalar"]
-    except (YAMLError, RecursionError):
-        return []  # Argo CD delivers nothing from values that do not parse
-
-
-class _ValuesComposer(Composer, CParser, BaseResolver):  # type: ignore[misc]  # PyYAML has no types
-    """Over the C parser's events. Its own composer would crash the process on values that nest very deep."""
-
-    def __init__(self, text: str) -> None:
-        CParser.__init__(self, text)
-        Composer.__init__(self)
-        BaseResolver.__init__(self)
-        self.get_event()  # the start of the stream
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()
-        if not isinstance(event, AliasEvent):
-            self.anchors.pop(event.anchor, None)  # Helm lets an anchor be defined again
-        return super().compose_node(parent, index)
-
-
-def _nodes(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
-    """Lazily, because a few aliases can stand for millions of values."""
-    if node is None:
-        return
-    yield path, node
-    if node.id == "sequence":
-        for index, item in enumerate(node.value):
-            yield from _nodes(item, (*path, index))
-    elif node.id == "mapping":
-        for key, value in node.value:
-            if key.value == "<<":
-                for merged in value.value if value.id == "sequence" else [value]:
-                    yield from _nodes(merged, path)
-            elif key.id == "scalar":
-                yield from _nodes(value, (*path, key.value))

@@ -9,10 +9,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.gitops.yaml.documents import document, split
 from bot.gitops.yaml.spelling import Quantity
 from bot.gitops.yaml.splice import APPEND, REMOVE, SpliceError, splice
-from bot.gitops.yaml.syntax import INSIDE, YamlError, compose, to_data
+from bot.model.documents.yaml_documents import document, split
+from bot.model.documents.yaml_syntax import INSIDE, YamlError, compose, to_data
 from bot.model.quantity import parse_amount
 from bot.model.resources import Field, Resources
 

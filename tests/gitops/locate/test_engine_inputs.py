@@ -88,13 +88,13 @@ def test_a_snapshot_keeps_the_names_of_what_may_set_resources_and_no_secret():
     ("values", "keys"),
     [
         ("a: &x {cpu: 1}\nb: &x {memory: 1}\nc: *x\n", ("a.cpu", "b.memory", "c.memory")),
-        ("a: {image: app:1, cpu: 1}\n---\nmemory: 1\n", ("a.cpu",)),
+        ("a: {image: app:1, cpu: 1}\n---\nmemory: 1\n", ("a.cpu", "memory")),
         ("# cpu\n", ()),
         ("cpu: [", ()),
         ("cpu:\n" + "- " * 100_000, ()),
         ("cpu: &a [*a]", ()),
     ],
-    ids=["anchor defined again", "first document", "empty", "broken", "deep", "loop"],
+    ids=["anchor defined again", "every document", "empty", "broken", "deep", "loop"],
 )
 def test_live_inline_values_are_read_as_helm_reads_them(values, keys):
     assert read_application({"spec": {"source": {"helm": {"values": values}}}}).sources[0].resource_keys == keys

@@ -1,13 +1,12 @@
 """Cut a file or a render into documents. Each is parsed when first needed, and equal text is parsed once."""
 
-import contextlib
 import functools
 import re
 from typing import Any
 from weakref import WeakValueDictionary
 
-from bot.gitops.yaml.syntax import INSIDE, YamlError, YamlNode, check_syntax, compose, embedded, to_data
 from bot.model.documents.nested import KeyPath, text_at
+from bot.model.documents.yaml_syntax import INSIDE, YamlError, YamlNode, check_syntax, compose, embedded, to_data
 
 _START = re.compile(r"\n(?=%YAML |---(?:\s|$))")
 _KIND = re.compile(r"""\nkind: +["']?(\w+)["']?\s""")
@@ -79,29 +78,3 @@ def split(text: str) -> list[YamlDocument]:
 def load(text: str) -> Any:
     """The first document that holds anything."""
     return next((each.data for each in split(text) if each.data is not None), None)
-
-
-_TEMPLATE_BLOCK = re.compile(r"(?m)^( *)(?:- )?resources:.*\n(?:(?:\1 +\S.*| *\{\{.*| *#.*|[ \r]*)(?:\n|\Z))*")
-_ACTION = re.compile(r"\{\{.*\}\}")
-
-
-class _TemplatePiece(YamlDocument):
-    """A `resources` block of a chart template. Its actions are blanked, at their own length, for the parser."""
-
-    def __init__(self, text: str, is_block: bool) -> None:
-        super().__init__(text)
-        self._node = None
-        if is_block:
-            masked = re.sub(r"(?m)^( *)\{(?=\{)", r"\1#", text)
-            with contextlib.suppress(YamlError):
-                self._node = compose(_ACTION.sub(lambda action: "x" * len(action[0]), masked))
-
-
-def split_template(text: str) -> list[YamlDocument]:
-    """Blocks, and the text between them, in turn."""
-    pieces: list[YamlDocument] = []
-    done = 0
-    for block in _TEMPLATE_BLOCK.finditer(text):
-        pieces += [_TemplatePiece(text[done : block.start()], False), _TemplatePiece(block[0], True)]
-        done = block.end()
-    return [*pieces, _TemplatePiece(text[done:], False)]
