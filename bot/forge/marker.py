@@ -5,8 +5,10 @@ and what is read back from it may therefore differ: compare what `encode` makes 
 """
 
 import base64
+import functools
 import re
 import zlib
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import orjson
@@ -27,9 +29,8 @@ LARGEST_STATE_BYTES = 2_000_000
 
 Stored = TypeVar("Stored", Marker, Dashboard)
 _KINDS: dict[type, str] = {Marker: "pull-request", Dashboard: "dashboard"}
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _KINDS}
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)  # each is slow to build
 _LINE = re.compile(r"<!-- podtailor:v(\d{1,9}) (pull-request|dashboard) ([A-Za-z0-9+/=]*) -->")
-_JSON = TypeAdapter(dict[str, Any])
 _HOLD_CODES = {code.value: code for code in Code}
 _STORED_URGENCIES = {
     Urgency.ROLLBACK: "rollback",
@@ -46,7 +47,7 @@ def encode(state: Marker | Dashboard) -> str:
 
 def pack(state: Marker | Dashboard) -> str:
     document = _marker_document(state) if isinstance(state, Marker) else _dashboard_document(state)
-    return base64.b64encode(zlib.compress(_JSON.dump_json(document), 9)).decode()
+    return base64.b64encode(zlib.compress(_adapter(dict[str, Any]).dump_json(document), 9)).decode()
 
 
 def decode(body: str, kind: type[Stored]) -> Stored | None:
@@ -64,7 +65,7 @@ def unpack(packed: str, kind: type[Stored]) -> Stored | None:
         if not inflater.eof:
             return None
         fields = _marker_fields if kind is Marker else _dashboard_fields
-        state: Stored = _ADAPTERS[kind].validate_python(fields(orjson.loads(document)))
+        state: Stored = _adapter(kind).validate_python(fields(orjson.loads(document)))
     except (ValueError, KeyError, TypeError, AttributeError, zlib.error):  # JSON of any other shape
         return None
     return state
@@ -138,7 +139,7 @@ def _dashboard_fields(document: Any) -> Any:
 
 
 def _dumped(state: Marker | Dashboard, without: Any) -> dict[str, Any]:
-    return dict(_ADAPTERS[type(state)].dump_python(state, mode="json", exclude=without, exclude_defaults=True))
+    return dict(_adapter(type(state)).dump_python(state, mode="json", exclude=without, exclude_defaults=True))
 
 
 def _quoted(code: Code, text: object) -> Reason:

@@ -145,7 +145,7 @@ def test_the_queries_that_a_reviewer_may_paste_give_the_figures_shown(fleet, row
     for _, workload, container in {workload["kind"]: (None, workload, each) for _, workload, each in rows}.values():
         text = podtailor("explain", f"{workload['namespace']}/{workload['name']}", f"--repo={clone}", saved).stdout
         cpu, memory = (
-            prometheus.instant(query, 0)[0].samples[0, 1]
+            prometheus.instant(query, 0)[0].samples.values[0]
             for query in re.findall(rf"(?m)^# \S+ {container['name']}: .*\n(.*)", text)
         )
         assert cpu == pytest.approx(container["usage"]["cpu_p95_cores"], rel=0.03)

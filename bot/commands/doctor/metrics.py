@@ -72,7 +72,7 @@ class _SeriesCounter:
     def series(self, expression: str) -> int:
         rows = self._client.instant(f"count by ({','.join(CLUSTER_LABELS)}) ({self._fill(expression)})", self._at)
         self._clusters.check([each.labels for each in rows])
-        return sum(int(each.samples[-1, 1]) for each in rows)
+        return sum(int(each.samples.values[-1]) for each in rows)
 
     def lately(self, metric: str, matchers: str = "") -> int:
         containers = f",{queries.CONTAINERS}" if metric in metrics.CADVISOR else ""

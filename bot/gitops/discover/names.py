@@ -46,5 +46,5 @@ class WrittenNames:
 
     def _find_beside(self, file: str, kind: str) -> set[str] | None:
         text = self._tree.peek(file)
-        has_kind = re.search(rf"""(?i)kind"?: *["']?{kind}\b|{kind}Generator""", text)
+        has_kind = kind.lower() in text.lower() and re.search(rf"""(?i)kind"?: *["']?{kind}\b|{kind}Generator""", text)
         return set(_NAME.findall(text)) if has_kind else None

@@ -14,8 +14,11 @@ from bot.gitops.tree import Tree, is_under, join
 from bot.model.documents.nested import dig, text_at
 
 _GENERATOR = "ArtifactGenerator"
-_REFERRED_KINDS = re.compile(r"(?m)^kind: *\"?(HelmRepository|OCIRepository|GitRepository|HelmChart|ConfigMap)\b")
-_DELIVERING_KINDS = re.compile(r"(?m)^kind: *\"?(Kustomization|Application)\b")
+# A pattern that starts with plain text is searched for many times faster than one that starts with `^`.
+_REFERRED_KINDS = re.compile(
+    r"(?m)kind:(?<=^kind:) *\"?(HelmRepository|OCIRepository|GitRepository|HelmChart|ConfigMap)\b"
+)
+_DELIVERING_KINDS = re.compile(r"(?m)kind:(?<=^kind:) *\"?(Kustomization|Application)\b")
 
 
 class Neighbours:

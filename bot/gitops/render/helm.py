@@ -25,7 +25,7 @@ from bot.model.reasons import Code, Hold, Reason
 
 READS_FILES = ".Files"
 
-_FILES_CALL = re.compile(r'[."]Files\b(?:\.\w+ +(?:\(printf +)?"([^"{\[\\]*)")?')
+_FILES_CALL = re.compile(r'Files(?<=[."]Files)\b(?:\.\w+ +(?:\(printf +)?"([^"{\[\\]*)")?')
 _OTHER_VALUES = re.compile(r"(ci/)?[^/]*values[^/]*\.ya?ml")
 _SKIP_SCHEMA = "--skip-schema-validation"
 _LISTINGS = ("Chart.yaml", "requirements.yaml")
@@ -79,7 +79,8 @@ class Helm:
         return self._packages[folder, fetch]
 
     def _assemble(self, folder: str, fetch: bool, above: tuple[str, ...]) -> Package:
-        names = {posixpath.relpath(file, folder): file for file in self._tree.files_under(folder)}
+        prefix = f"{join(folder)}/"
+        names = {file.removeprefix(prefix): file for file in self._tree.files_under(folder)}
         package = Package({name: file for name, file in names.items() if not is_under(name, "charts")})
         listing = "requirements.yaml" if "requirements.yaml" in names else "Chart.yaml"
         metadata = self._tree.first(join(folder, listing))[1]

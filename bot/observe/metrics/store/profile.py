@@ -43,7 +43,7 @@ def profile_store(
     reaches_back = background(lambda: _rate_reaches_back(client, at))
     sizes: Counter[str] = Counter()
     for each in counts:
-        sizes[each.labels.get("namespace", "")] += int(np.nan_to_num(each.samples[-1, 1], posinf=0))
+        sizes[each.labels.get("namespace", "")] += int(np.nan_to_num(each.samples.values[-1], posinf=0))
     del sizes[""]
     scrape = _scrape_seconds(client, usage, at)
     return StoreProfile(
@@ -76,7 +76,7 @@ def _prices(client: Prometheus, metric: str, selector: Labels, at: int) -> dict[
     by_node: dict[str, float] = {}
     with contextlib.suppress(QueryError):  # without prices there is no money, and all else stands
         for series in client.instant(f"avg_over_time({metric}{{{queries.matchers(selector)}}}[1h])", at):
-            labels, price = series.labels, float(series.samples[-1, 1])
+            labels, price = series.labels, series.samples.values.item(-1)
             # A scrape job that sets `node` itself renames the exporter's label.
             name = labels.get("exported_node") or labels.get("node") or labels.get("instance", "")
             if 0 < price < np.inf:
@@ -90,7 +90,7 @@ def _joined(*terms: str) -> str:
 
 def _ask(client: Prometheus, query: str, at: int) -> list[Series]:
     try:
-        return [each for each in client.instant(query, at) if len(each.samples)]
+        return [each for each in client.instant(query, at) if len(each.samples.values)]
     except TooLargeError:  # the real queries split themselves, and the cluster gives the sizes
         return []
 
@@ -113,7 +113,7 @@ def _collected(client: Prometheus, match: str, at: int) -> frozenset[str]:
 def _last_seen(client: Prometheus, selector: str, since: int, at: int) -> int | None:
     with contextlib.suppress(TooLargeError):
         for each in client.range(f"count({selector})", floor(since, HOUR), floor(at, HOUR), HOUR):
-            return int(each.samples[-1, 0]) if len(each.samples) else None
+            return int(each.samples.last_time) if len(each.samples.values) else None
     return None
 
 
@@ -122,7 +122,7 @@ def _scrape_seconds(client: Prometheus, selector: str, at: int) -> int:
     for best in _ask(client, f"topk(1, count_over_time({selector}[{_LATELY}]))", at):
         labels = {name: value for name, value in best.labels.items() if name.isidentifier() and name != "__name__"}
         for each in _ask(client, f"{metrics.CPU_USAGE}{{{queries.matchers(labels)}}}[1h]", at):
-            gaps = np.sort(np.diff(each.samples[:, 0]))
+            gaps = np.sort(np.diff(each.samples.times()))
             if len(gaps):
                 typical = max(float(gaps[len(gaps) // 2]), 1)
                 return min(_USUAL_SCRAPES, key=lambda usual: max(usual / typical, typical / usual))

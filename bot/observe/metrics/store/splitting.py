@@ -97,8 +97,8 @@ class SeriesReader:
         requests = list(_joined_by_offset(query, self._clusters.selector, pods, seconds))
         answers = in_parallel(lambda request: self._client.instant(*request), requests, CONCURRENT_QUERIES)
         values: dict[SeriesKey, float] = {}
-        for series in (series for answer in answers for series in answer if len(series.samples)):
-            key, value = query.key_of(series.labels), series.samples.item(-1)
+        for series in (series for answer in answers for series in answer if len(series.samples.values)):
+            key, value = query.key_of(series.labels), series.samples.values.item(-1)
             if is_usable(value):
                 values[key] = max(value, values.get(key, 0))
         return values

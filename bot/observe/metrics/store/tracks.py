@@ -26,15 +26,16 @@ class Track:
     @classmethod
     def of(cls, samples: Samples, step: int, start: int, end: int, compact: bool = False) -> Self | None:
         """The samples after `start` and up to `end` that a usage figure can be: not NaN, infinite or negative."""
-        times, values, dtype = samples[:, 0], samples[:, 1], np.float32 if compact else np.float64
-        if len(times) and start < times.item(0) <= times.item(-1) <= end:
-            first, last = math.ceil(times.item(0) / step), math.ceil(times.item(-1) / step)
+        values, dtype = samples.values, np.float32 if compact else np.float64
+        if start < samples.first_time <= samples.last_time <= end:
+            first, last = math.ceil(samples.first_time / step), math.ceil(samples.last_time / step)
             if (
-                last - first + 1 == len(times)
+                last - first + 1 == len(values)
                 and values.item(values.argmin()) >= 0
                 and values.item(values.argmax()) < _LARGEST
             ):
                 return cls(first, step, values.astype(dtype))  # the usual case: no gap, and nothing to leave out
+        times = samples.times()
         usable = (times > start) & (times <= end) & (values >= 0) & (values < _LARGEST)
         if not usable.any():
             return None
@@ -142,7 +143,7 @@ def without_second_scrape(tracks: Tracks) -> Tracks:
         times, values = track.points()
         # Their clocks differ, so one may reach a step further than the other.
         covered = [twin.points()[0] + shift for shift in (-twin.step, 0, twin.step)] if twin else []
-        alone = np.column_stack((times, values)).astype(np.float64)[~np.isin(times, covered)]
+        alone = Samples.of(np.column_stack((times, values))[~np.isin(times, covered)])
         if rest := Track.of(alone, track.step, track.start, track.end, compact=values.dtype == np.float32):
             kept[key] = rest
     return kept

@@ -129,4 +129,4 @@ def _ask(
 
 def values_now(client: Prometheus, query: str, at: int) -> list[float]:
     """The last hour's mean of each series that has a usable value. Raises SourceError."""
-    return [float(row.samples[-1, 1]) for row in client.instant(f"avg_over_time((({query})>=0<Inf)[1h:5m])", at)]
+    return [row.samples.values.item(-1) for row in client.instant(f"avg_over_time((({query})>=0<Inf)[1h:5m])", at)]

@@ -25,7 +25,7 @@ SECRET = "s3cr3t-planted"
 
 def ask(url, **config):
     (series,) = Prometheus(PrometheusConfig(**config).model_copy(update={"url": url}), None).instant("vector(7)", END)
-    return series.samples[0, 1]
+    return series.samples.values[0]
 
 
 def failure(url, kind=SourceError, **config):

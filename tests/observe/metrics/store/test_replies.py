@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bot.model.documents.urls import without_credentials
 from bot.observe.metrics import queries
 from bot.observe.metrics.store.compression import AdaptiveCompression
-from bot.observe.metrics.store.replies import parse_reply
+from bot.observe.metrics.store.replies import Samples, parse_reply
 from bot.observe.metrics.store.tracks import Track
 from bot.observe.transport import HttpReply
 
@@ -22,13 +22,16 @@ def test_any_layout_gives_the_same_samples(series, separators, values_first):
     body = json.dumps({"status": "success", "data": {"result": result}}, separators=separators).encode()
     for parsed, (names, pairs) in zip(parse_reply(body)["data"]["result"], series, strict=True):
         assert parsed["metric"] == names
-        np.testing.assert_array_equal(parsed["values"], np.array(pairs).reshape(-1, 2))
+        samples, times = parsed["values"], [at for at, _ in pairs]
+        np.testing.assert_array_equal(samples.values, [value for _, value in pairs])
+        assert samples.times().tolist() == times
+        assert not times or (samples.first_time, samples.last_time) == (times[0], times[-1])
 
 
 @given(st.lists(st.one_of(st.none(), st.floats()), max_size=8))
 def test_a_track_keeps_only_what_usage_can_be(values):
     pairs = [(60 * slot, value) for slot, value in enumerate(values) if value is not None]
-    track = Track.of(np.array(pairs, float).reshape(-1, 2), 60, 0, 360)
+    track = Track.of(Samples.of(pairs), 60, 0, 360)
     expected = [(at, value) for at, value in pairs if 0 < at <= 360 and 0 <= value < 2**63]
     assert (track.items() if track else []) == expected
 
