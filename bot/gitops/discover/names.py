@@ -45,6 +45,7 @@ class WrittenNames:
         return isinstance(recipe, Chart) or any(_RENAMES.search(self._tree.peek(file)) for file in files)
 
     def _find_beside(self, file: str, kind: str) -> set[str] | None:
-        text = self._tree.peek(file)
-        has_kind = kind.lower() in text.lower() and re.search(rf"""(?i)kind"?: *["']?{kind}\b|{kind}Generator""", text)
+        text, kind = self._tree.peek(file), kind.lower()
+        lower = text.lower()  # many times faster than a search that ignores case
+        has_kind = re.search(rf"""kind"?: *["']?{kind}\b""", lower) or f"{kind}generator" in lower
         return set(_NAME.findall(text)) if has_kind else None
