@@ -18,10 +18,10 @@ from bot.gitops.holds import HoldError
 from bot.gitops.yaml.splice import SpliceError, splice
 from bot.gitops.yaml.templates import split_template
 from bot.model.documents.nested import KeyPath, KeyStep
-from bot.model.documents.yaml_documents import YamlDocument, document, split
-from bot.model.documents.yaml_syntax import YamlError
 from bot.model.reasons import Code, Hold
 from bot.model.units import MIB
+from bot.parse.yaml_documents import YamlDocument, document, split
+from bot.parse.yaml_syntax import YamlError
 
 MAX_FILE_BYTES = 16 * MIB
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")

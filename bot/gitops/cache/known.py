@@ -14,9 +14,9 @@ from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import Delivered, DeliveryRef, Folder, Recipe, Root, label_of
 from bot.gitops.tree import Position
 from bot.model.documents.urls import without_credentials
-from bot.model.documents.yaml_documents import document
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.workload import POD_TEMPLATE_PATHS
+from bot.parse.yaml_documents import document
 
 _WORD = re.compile(r"""[^\s'"]+""")
 _WORKLOADS = tuple(POD_TEMPLATE_PATHS)

@@ -38,7 +38,7 @@ def code_version() -> str:
     """Of the source itself: a version number does not change with each commit."""
     whole = hashlib.sha256(sys.version.encode())
     package = Path(__file__).parents[2]
-    for folder in ("ceilings", "gitops", "model"):  # all that a kept fact is made by
+    for folder in ("ceilings", "gitops", "model", "parse"):  # all that a kept fact is made by
         for file in sorted((package / folder).rglob("*.py")):
             whole.update(file.read_bytes())
     return whole.hexdigest()

@@ -11,8 +11,8 @@ from bot.gitops.holds import HoldError
 from bot.gitops.tree import folder_of
 from bot.model.cluster.engine_inputs import unreproduced_fields
 from bot.model.documents.nested import dig, list_at, map_at, merge, nest, text_at, walk
-from bot.model.documents.yaml_documents import load
-from bot.model.documents.yaml_syntax import YamlError
+from bot.parse.yaml_documents import load
+from bot.parse.yaml_syntax import YamlError
 
 MAX_APPLICATIONS = 5000
 

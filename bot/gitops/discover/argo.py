@@ -27,7 +27,7 @@ from bot.gitops.render.roots import (
 from bot.gitops.tree import join
 from bot.model.cluster.delivery import OUTER_KEYS, Delivery, DeliverySource, parse_application, source_paths
 from bot.model.documents.nested import KeyPath, text_at
-from bot.model.documents.yaml_syntax import INSIDE
+from bot.parse.yaml_syntax import INSIDE
 
 _UNFILLED = re.compile(r"^(?:\{\{.*?\}\}-?)+|-?\{\{.*?\}\}")  # what only a cluster generator could fill in
 _NOT_IN_GIT = Inline("", "", "", ())

@@ -25,7 +25,7 @@ from bot.gitops.render.roots import (
 from bot.gitops.tree import Tree, join
 from bot.model.cluster.delivery import OUTER_KEYS, Delivery, DeliverySource, FluxNeighbours, SourceRef, parse_flux
 from bot.model.documents.nested import dig, list_at, text_at
-from bot.model.documents.yaml_syntax import INSIDE
+from bot.parse.yaml_syntax import INSIDE
 
 
 class Flux:

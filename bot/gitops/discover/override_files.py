@@ -8,7 +8,7 @@ from bot.gitops.tree import Position, Tree, join
 from bot.model.cluster.delivery import Delivery, DeliverySource, parse_argo_source
 from bot.model.cluster.engine_inputs import ARGO_SOURCE, unreproduced_fields
 from bot.model.documents.nested import map_at, merge
-from bot.model.documents.yaml_syntax import INSIDE
+from bot.parse.yaml_syntax import INSIDE
 
 # The attributes of a source that each key replaces. The URL, path, chart and revision cannot be overridden.
 _REPLACED: dict[str, dict[str, tuple[str, ...]]] = {

@@ -12,8 +12,8 @@ from bot.gitops.render.helm import ValuesScope
 from bot.gitops.render.roots import Chart, Inline, Root
 from bot.gitops.tree import MANIFEST_SUFFIXES, Edit, Position, join
 from bot.model.documents.nested import KeyPath, dig, map_at, merge, nest, text_at, walk
-from bot.model.documents.yaml_documents import load
-from bot.model.documents.yaml_syntax import YamlError, to_data
+from bot.parse.yaml_documents import load
+from bot.parse.yaml_syntax import YamlError, to_data
 
 _ENTRY_DEPTH = 3
 

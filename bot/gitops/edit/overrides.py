@@ -18,9 +18,9 @@ from bot.gitops.yaml.aliases import AliasReader, alias_readers
 from bot.gitops.yaml.spelling import Quantity
 from bot.gitops.yaml.splice import REMOVE
 from bot.model.documents.nested import KeyPath, map_at, text_at, walk
-from bot.model.documents.yaml_syntax import to_data
 from bot.model.plan.location import NewAmounts
 from bot.model.resources import Field
+from bot.parse.yaml_syntax import to_data
 
 _INNER_OVERLAYS = 3
 

@@ -17,7 +17,7 @@ from bot.gitops.tree import MANIFEST_SUFFIXES, Edit, Position, Tree, folder_of, 
 from bot.gitops.yaml.spelling import Literal, Style
 from bot.gitops.yaml.splice import ANYWHERE, APPEND, REMOVE, changed
 from bot.model.documents.nested import KeyPath, dig, list_at, nest, text_at
-from bot.model.documents.yaml_syntax import INSIDE, to_data
+from bot.parse.yaml_syntax import INSIDE, to_data
 
 Values = Mapping[KeyPath, Any]
 """By their path in the rendered object."""

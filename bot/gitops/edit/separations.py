@@ -15,8 +15,8 @@ from bot.gitops.render.renderer import Renderer
 from bot.gitops.render.roots import BlockId, Chart, Root
 from bot.gitops.yaml.splice import HAND_ON_ANCHOR, REMOVE, can_write_out
 from bot.model.documents.nested import KeyPath
-from bot.model.documents.yaml_syntax import to_data
 from bot.model.plan.location import NewAmounts
+from bot.parse.yaml_syntax import to_data
 
 
 class Separation(NamedTuple):

@@ -15,9 +15,9 @@ from bot.gitops.render.roots import BlockId, Root
 from bot.gitops.tree import Position
 from bot.gitops.yaml.splice import apply_spans
 from bot.model.documents.nested import KeyPath, dig
-from bot.model.documents.yaml_documents import YamlDocument
-from bot.model.documents.yaml_syntax import INSIDE, LIST, MAP, SCALAR, YamlError, YamlNode, embedded
 from bot.model.resources import Field
+from bot.parse.yaml_documents import YamlDocument
+from bot.parse.yaml_syntax import INSIDE, LIST, MAP, SCALAR, YamlError, YamlNode, embedded
 
 FIRST_MARK = 100_003  # six digits: unlike any real quantity, and under the million at which Helm prints exponents
 _MAX_MARKED_RENDERS = 16

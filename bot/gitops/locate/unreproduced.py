@@ -9,10 +9,11 @@ from bot.gitops.holds import HoldError
 from bot.gitops.render.objects import DELIVERY_KINDS, Object, Output, RenderedKey
 from bot.gitops.render.roots import Chart, Kustomization, Root
 from bot.gitops.tree import join
-from bot.model.cluster.delivery import ABOUT_RESOURCES, Delivery, DeliverySource, inline_resource_keys
+from bot.model.cluster.delivery import ABOUT_RESOURCES, Delivery, DeliverySource
 from bot.model.documents.nested import dig
 from bot.model.reasons import Code, Hold
 from bot.model.resources import Field
+from bot.parse.inline_values import inline_resource_keys
 
 _PROBE = "100003"  # unlike any real quantity
 

@@ -19,9 +19,9 @@ from bot.gitops.render.sandbox import Sandbox, Text
 from bot.gitops.tree import NewTexts, Tree, is_under, join
 from bot.model.cluster.delivery import parse_argo_source
 from bot.model.documents.nested import dig, list_at, map_at, merge, text_at
-from bot.model.documents.yaml_documents import document, load, split
-from bot.model.documents.yaml_syntax import YamlError
 from bot.model.reasons import Code, Hold, Reason
+from bot.parse.yaml_documents import document, load, split
+from bot.parse.yaml_syntax import YamlError
 
 READS_FILES = ".Files"
 

@@ -16,8 +16,8 @@ from bot.gitops.render.sandbox import Sandbox, Text
 from bot.gitops.tree import NewTexts, Tree, folder_of, join
 from bot.gitops.yaml.splice import changed
 from bot.model.documents.nested import KeyPath, list_at, map_at, merge, text_at, walk
-from bot.model.documents.yaml_documents import split
 from bot.model.reasons import Code, Hold
+from bot.parse.yaml_documents import split
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from bot.gitops.holds import HoldError
 from bot.gitops.tree import Position
 from bot.model.documents.nested import KeyPath, dig, list_at, map_at, text_at, walk
-from bot.model.documents.yaml_documents import YamlDocument
-from bot.model.documents.yaml_syntax import YamlError
 from bot.model.quantity import QuantityError
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.resources import Resources
 from bot.model.workload import POD_TEMPLATE_PATHS
+from bot.parse.yaml_documents import YamlDocument
+from bot.parse.yaml_syntax import YamlError
 
 DELIVERY_KINDS = ("Application", "ApplicationSet", "HelmRelease", "Kustomization")
 VALUES = "UnrenderedValues"  # the kind of the object that stands for a chart that could not be fetched

@@ -28,10 +28,10 @@ from bot.gitops.render.roots import Chart, Delivered, DeliveryRef, Folder, Inlin
 from bot.gitops.render.sandbox import Sandbox
 from bot.gitops.render.together import MOST_RELEASES
 from bot.gitops.tree import MANIFEST_SUFFIXES, UNEDITED, NewTexts, Position, Tree, unparsable
-from bot.model.documents.yaml_syntax import YamlError
 from bot.model.progress import Progress, no_progress
 from bot.model.reasons import Code, Hold, Reason
 from bot.model.workload import POD_TEMPLATE_PATHS
+from bot.parse.yaml_syntax import YamlError
 
 _READ_KINDS = {*POD_TEMPLATE_PATHS, *DELIVERY_KINDS, "List", ""}
 _ACTION = re.compile(r"""(?m)^[^"'\n]*\{\{-? *(?:[.$]|if |range |with |end\b|\w+ *[|}"])|^ *\{%""")

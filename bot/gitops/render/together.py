@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from bot.gitops.render.sandbox import Link, Text
 from bot.model.documents.nested import map_at
-from bot.model.documents.yaml_documents import load, split
-from bot.model.documents.yaml_syntax import YamlError
+from bot.parse.yaml_documents import load, split
+from bot.parse.yaml_syntax import YamlError
 
 UMBRELLA = "podtailor-together"
 FEWEST_RELEASES = 5  # in a chart's first batch, of which one release is also rendered alone

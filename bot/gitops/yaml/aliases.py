@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bot.model.documents.nested import KeyPath
-from bot.model.documents.yaml_documents import YamlDocument
-from bot.model.documents.yaml_syntax import ALIAS, INSIDE, LIST, MAP, YamlNode
+from bot.parse.yaml_documents import YamlDocument
+from bot.parse.yaml_syntax import ALIAS, INSIDE, LIST, MAP, YamlNode
 
 
 class Alias(NamedTuple):

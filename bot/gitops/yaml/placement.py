@@ -8,8 +8,8 @@ import hashlib
 import re
 from typing import Any, NamedTuple
 
-from bot.model.documents.yaml_syntax import LIST, MAP, YamlNode
 from bot.model.quantity import RESOURCES
+from bot.parse.yaml_syntax import LIST, MAP, YamlNode
 
 AT_THE_TOP = -1  # in place of the index of the entry to follow
 

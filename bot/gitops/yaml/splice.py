@@ -11,8 +11,8 @@ from bot.gitops.yaml.aliases import alias_readers
 from bot.gitops.yaml.placement import AT_THE_TOP, item_to_follow, key_to_follow
 from bot.gitops.yaml.spelling import Quantity, Style
 from bot.model.documents.nested import KeyPath, KeyStep, nest, walk
-from bot.model.documents.yaml_documents import YamlDocument
-from bot.model.documents.yaml_syntax import ALIAS, INSIDE, LIST, MAP, SCALAR, YamlNode, embedded, to_data
+from bot.parse.yaml_documents import YamlDocument
+from bot.parse.yaml_syntax import ALIAS, INSIDE, LIST, MAP, SCALAR, YamlNode, embedded, to_data
 
 REMOVE: Any = object()
 HAND_ON_ANCHOR: Any = object()  # as a value: the anchor here moves to an alias, so that all aliases keep today's value

@@ -3,8 +3,8 @@
 import contextlib
 import re
 
-from bot.model.documents.yaml_documents import YamlDocument
-from bot.model.documents.yaml_syntax import YamlError, compose
+from bot.parse.yaml_documents import YamlDocument
+from bot.parse.yaml_syntax import YamlError, compose
 
 _TEMPLATE_BLOCK = re.compile(r"(?m)^( *)(?:- )?resources:.*\n(?:(?:\1 +\S.*| *\{\{.*| *#.*|[ \r]*)(?:\n|\Z))*")
 _ACTION = re.compile(r"\{\{.*\}\}")

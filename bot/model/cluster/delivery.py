@@ -1,6 +1,5 @@
 """The objects that point a GitOps engine at a repository. Each reads the same from Git and from a cluster."""
 
-import functools
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +8,7 @@ from typing import Any, Literal
 
 from bot.model.cluster.engine_inputs import unreproduced_fields
 from bot.model.cluster.ignore_rules import IgnoreRule, ObjectPattern, argo_rule, flux_rule, kustomize_target
-from bot.model.documents.nested import KeyPath, KeyStep, dig, list_at, map_at, text_at, walk
-from bot.model.documents.yaml_documents import split
-from bot.model.documents.yaml_syntax import YamlError
+from bot.model.documents.nested import KeyPath, dig, list_at, map_at, text_at
 from bot.model.quantity import QuantityError, parse_amount
 
 OUTER_KEYS = ("patches", "components", "images", "namePrefix", "nameSuffix")
@@ -119,29 +116,6 @@ def is_resource_quantity(name: str, value: str) -> bool:
     except QuantityError:
         return False
     return bool(named and (named[1] or named[3] or value.endswith(("m", "Mi", "Gi"))))
-
-
-def inline_resource_keys(source: DeliverySource) -> tuple[str, ...]:
-    """The keys of its inline values that may set resources, as `--set` spells them."""
-    return _resource_keys(source.values_object) if source.values_object else _resource_keys_in(source.values)
-
-
-@functools.lru_cache(maxsize=1024)  # Git and the cluster mostly hold the same text
-def _resource_keys_in(text: str) -> tuple[str, ...]:
-    try:
-        documents = split(text) if ABOUT_RESOURCES.search(text) else []  # Helm merges them all
-        return tuple(dict.fromkeys(key for each in documents for key in _resource_keys(each.data)))
-    except YamlError:
-        return ()  # Argo CD delivers nothing from values that do not parse
-
-
-def _resource_keys(values: Any) -> tuple[str, ...]:
-    keys = ("".join(map(_spelt, path))[1:] for path, value in walk(values) if not isinstance(value, dict | list))
-    return tuple(filter(ABOUT_RESOURCES.search, keys))
-
-
-def _spelt(step: KeyStep) -> str:
-    return f"[{step}]" if isinstance(step, int) else "." + str(step).replace(".", "\\.")
 
 
 def _patched(patches: Sequence[Any]) -> tuple[ObjectPattern, ...]:

@@ -1,1 +1,1 @@
-"""Parse YAML, and read what it or JSON holds, such as URLs."""
+"""Rules for parsed YAML and JSON, and for the URLs in them."""

@@ -9,7 +9,6 @@ from bot.model.cluster.delivery import (
     DeliverySource,
     FluxNeighbours,
     SourceRef,
-    inline_resource_keys,
     is_resource_quantity,
     parse_application,
     parse_flux,
@@ -17,6 +16,7 @@ from bot.model.cluster.delivery import (
 from bot.model.documents.urls import without_credentials
 from bot.observe.cluster.api import resources as api
 from bot.observe.cluster.fields import KubeObject
+from bot.parse.inline_values import inline_resource_keys
 
 # Not `patches`, which may hold secrets.
 _KEPT_KUSTOMIZE_KEYS = ("namespace", "namePrefix", "nameSuffix", "components", "ignoreMissingComponents")

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from bot.gitops.yaml.spelling import Quantity
 from bot.gitops.yaml.splice import APPEND, REMOVE, SpliceError, splice
-from bot.model.documents.yaml_documents import document, split
-from bot.model.documents.yaml_syntax import INSIDE, YamlError, compose, to_data
 from bot.model.quantity import parse_amount
 from bot.model.resources import Field, Resources
+from bot.parse.yaml_documents import document, split
+from bot.parse.yaml_syntax import INSIDE, YamlError, compose, to_data
 
 CPU, MEMORY = Quantity("cpu", 120), Quantity("memory", 256 << 20)
 REQUEST = ("resources", "requests", "cpu")

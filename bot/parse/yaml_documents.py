@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from bot.model.documents.nested import KeyPath, text_at
-from bot.model.documents.yaml_syntax import INSIDE, YamlError, YamlNode, check_syntax, compose, embedded, to_data
+from bot.parse.yaml_syntax import INSIDE, YamlError, YamlNode, check_syntax, compose, embedded, to_data
 
 _START = re.compile(r"\n(?=%YAML |---(?:\s|$))")
 _KIND = re.compile(r"""\nkind: +["']?(\w+)["']?\s""")

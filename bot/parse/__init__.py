@@ -1,0 +1,1 @@
+"""Parse the YAML that Git and a cluster hold, as Kubernetes and Helm read it."""
