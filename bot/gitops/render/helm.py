@@ -25,6 +25,7 @@ from bot.parse.yaml_syntax import YamlError
 
 READS_FILES = ".Files"
 
+# It starts with plain text, which is searched for many times faster than a set of characters.
 _FILES_CALL = re.compile(r'Files(?<=[."]Files)\b(?:\.\w+ +(?:\(printf +)?"([^"{\[\\]*)")?')
 _OTHER_VALUES = re.compile(r"(ci/)?[^/]*values[^/]*\.ya?ml")
 _SKIP_SCHEMA = "--skip-schema-validation"

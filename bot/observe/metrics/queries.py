@@ -1,7 +1,5 @@
 """All the PromQL. Queries are bare, one series a container: joins and rounding cost the server several times more."""
 
-import functools
-import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,12 +34,7 @@ class Query:
         return template.replace("$step", _duration(seconds or self.step)).replace("$match", matchers)
 
     def key_of(self, labels: Labels) -> SeriesKey:
-        return SeriesKey._make(map(labels.get, self._labels_read, itertools.repeat("")))
-
-    @functools.cached_property
-    def _labels_read(self) -> tuple[str, ...]:
-        """For each field of SeriesKey. No label has an empty name."""
-        return tuple(name if name in self.key else "" for name in SeriesKey._fields)
+        return SeriesKey._make([labels.get(name, "") if name in self.key else "" for name in SeriesKey._fields])
 
     def for_sidecars(self) -> "Query":
         return replace(self, template=metrics.for_sidecars(self.template))
